@@ -1,0 +1,47 @@
+#include "runtime/shell/formats/archive.h"
+
+#include "runtime/shell/formats/error.h"
+#include "runtime/shell/formats/npz.h"
+#include "runtime/shell/formats/safetensors.h"
+
+#include <set>
+
+namespace gradc::formats {
+
+std::vector<std::string> Archive::names() const {
+  std::vector<std::string> result;
+  result.reserve(members.size());
+  for (const auto &member : members)
+    result.push_back(member.first);
+  return result;
+}
+
+Array Archive::read(const std::string &name) const {
+  if (!contains(name))
+    throw Error(path + ": there is no array '" + name + "'");
+  return within(path + ": array '" + name + "'", members.at(name));
+}
+
+Archive openArchive(const std::string &path) {
+  Archive archive =
+      within(path, [&] { return hasExtension(path, ".npz") ? openNpz(path) : parseSafetensors(mapFile(path)); });
+  archive.path = path;
+  return archive;
+}
+
+void writeArchive(const std::string &path, const std::vector<NamedArray> &arrays, const Metadata &metadata) {
+  within(path, [&] {
+    std::set<std::string> names;
+    for (const NamedArray &named : arrays)
+      if (!names.insert(named.name).second)
+        throw Error("two arrays are named '" + named.name + "'");
+    AtomicFile file(path);
+    if (hasExtension(path, ".npz"))
+      writeNpz(file, arrays);
+    else
+      writeSafetensors(file, arrays, metadata);
+    file.commit();
+  });
+}
+
+} // namespace gradc::formats

@@ -1,0 +1,29 @@
+// Files of named arrays: .npz by that extension, and safetensors under any other name.
+#pragma once
+
+#include "runtime/shell/formats/array.h"
+
+#include <functional>
+#include <map>
+
+namespace gradc::formats {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// Members are read on demand, so one that nobody wants costs nothing and may be of any type.
+struct Archive {
+  std::string path;
+  std::map<std::string, std::function<Array()>> members;
+  Metadata metadata;
+
+  bool contains(const std::string &name) const { return members.contains(name); }
+  std::vector<std::string> names() const;
+  Array read(const std::string &name) const;
+};
+
+Archive openArchive(const std::string &path);
+
+/// Writes atomically. A .npz file has no metadata, and takes bfloat16, which NumPy lacks, as float32.
+void writeArchive(const std::string &path, const std::vector<NamedArray> &arrays, const Metadata &metadata = {});
+
+} // namespace gradc::formats

@@ -1,0 +1,84 @@
+#include "runtime/shell/formats/file.h"
+
+#include "runtime/shell/formats/error.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <fcntl.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace gradc::formats {
+
+void failWithErrno(const std::string &action) {
+  const char *cause = std::strerror(errno);
+  throw Error(action + ": " + cause);
+}
+
+Bytes Bytes::slice(size_t offset, size_t length) const {
+  if (offset > size || length > size - offset)
+    throw Error("the file is cut short: it has " + std::to_string(size) + " bytes, but " + std::to_string(length) +
+                " are needed from byte " + std::to_string(offset));
+  return {{data, data.get() + offset}, length};
+}
+
+Bytes mapFile(const std::string &path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor < 0)
+    failWithErrno("cannot read");
+  std::unique_ptr<int, void (*)(int *)> closer(&descriptor, [](int *open) { close(*open); });
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode))
+    throw Error("cannot read: not a regular file");
+  size_t size = status.st_size;
+  if (size == 0)
+    throw Error("the file is empty");
+  void *memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (memory == MAP_FAILED)
+    failWithErrno("cannot read");
+  return {{static_cast<std::byte *>(memory), [size](std::byte *mapped) { munmap(mapped, size); }}, size};
+}
+
+bool hasExtension(std::string_view path, std::string_view extension) {
+  return path.size() >= extension.size() &&
+         strncasecmp(path.data() + path.size() - extension.size(), extension.data(), extension.size()) == 0;
+}
+
+AtomicFile::AtomicFile(const std::string &path)
+    : path(path), temporary(path + "." + std::to_string(getpid()) + ".tmp") {
+  // A rename would replace a device, and would refuse a directory only after all the work.
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+    throw Error("cannot write: not a regular file");
+  descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+  if (descriptor < 0)
+    failWithErrno("cannot write");
+}
+
+AtomicFile::~AtomicFile() {
+  close(descriptor);
+  unlink(temporary.c_str());
+}
+
+void AtomicFile::write(const void *data, size_t size) {
+  for (size_t done = 0; done < size;) {
+    ssize_t written = ::write(descriptor, static_cast<const char *>(data) + done, size - done);
+    if (written < 0)
+      failWithErrno("cannot write");
+    done += written;
+  }
+}
+
+void AtomicFile::commit() {
+  if (fsync(descriptor) != 0 || std::rename(temporary.c_str(), path.c_str()) != 0)
+    failWithErrno("cannot write");
+}
+
+void checkWritable(const std::string &path) {
+  within(path, [&] { AtomicFile probe(path); });
+}
+
+} // namespace gradc::formats

@@ -1,0 +1,47 @@
+// Reading and writing whole files. Errors here give the cause, and the caller adds the file's name.
+#pragma once
+
+#include "runtime/shell/formats/array.h"
+
+namespace gradc::formats {
+
+/// Bytes that keep their storage alive.
+struct Bytes {
+  std::shared_ptr<const std::byte> data;
+  size_t size;
+
+  std::string_view text() const { return {reinterpret_cast<const char *>(data.get()), size}; }
+  /// Refuses a range that passes the end.
+  Bytes slice(size_t offset, size_t length) const;
+};
+
+Bytes mapFile(const std::string &path);
+
+/// Whether `path` ends in `extension`, in either case.
+bool hasExtension(std::string_view path, std::string_view extension);
+
+/// A file that takes its name, whole and on the disk, only when it is committed.
+class AtomicFile {
+public:
+  explicit AtomicFile(const std::string &path);
+  AtomicFile(const AtomicFile &) = delete;
+  ~AtomicFile();
+
+  void write(const void *data, size_t size);
+  /// Where the contents are until the commit, for a library that wants to open the file itself.
+  const std::string &temporaryPath() const { return temporary; }
+  void commit();
+
+private:
+  std::string path;
+  std::string temporary;
+  int descriptor;
+};
+
+/// Raises the error, with the file's name, that writing `path` would.
+void checkWritable(const std::string &path);
+
+/// Raises `action`, with `errno` as the cause.
+[[noreturn]] void failWithErrno(const std::string &action);
+
+} // namespace gradc::formats

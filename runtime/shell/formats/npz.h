@@ -1,0 +1,14 @@
+// NumPy's zip archive of .npy files.
+#pragma once
+
+#include "runtime/shell/formats/archive.h"
+#include "runtime/shell/formats/file.h"
+
+namespace gradc::formats {
+
+/// Stored members share the mapped file's memory. Compressed ones are inflated when they are read.
+Archive openNpz(const std::string &path);
+
+void writeNpz(AtomicFile &file, const std::vector<NamedArray> &arrays);
+
+} // namespace gradc::formats
