@@ -1,1 +1,22 @@
+# The shell is the `main` of every compiled executable. It is linked here, once, with all that it needs of the C++
+# library and zlib, so that `cc model.o shell.o -lm -lpthread` is quick and the result needs only the C library.
+add_compile_options(-O2 -ffunction-sections -fdata-sections)
 add_subdirectory(formats)
+
+add_library(gradc_shell_objects OBJECT
+  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp options.cpp preview.cpp progress.cpp state.cpp text.cpp
+  commands/bench.cpp commands/info.cpp commands/run.cpp commands/train.cpp)
+
+set(shell ${PROJECT_BINARY_DIR}/runtime/shell.o)
+add_custom_command(
+  OUTPUT ${shell}
+  COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -fuse-ld=bfd -o prelinked.o -T ${CMAKE_CURRENT_SOURCE_DIR}/prelink.ld
+          -Wl,--gc-sections,--undefined=main,--force-group-allocation,--build-id=none
+          $<TARGET_OBJECTS:gradc_shell_objects> $<TARGET_FILE:gradc_formats> ${GRADC_MINIZIP} ${GRADC_ZLIB}
+          -l:libstdc++.a -lgcc -lgcc_eh
+  COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=main prelinked.o
+  COMMAND ${CMAKE_OBJCOPY} --strip-unneeded prelinked.o ${shell}
+  DEPENDS gradc_shell_objects $<TARGET_OBJECTS:gradc_shell_objects> gradc_formats prelink.ld
+  COMMENT "Prelinking runtime/shell.o"
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_custom_target(gradc_shell ALL DEPENDS ${shell})

@@ -4,4 +4,3 @@ find_library(GRADC_ZLIB libz.a REQUIRED)
 
 add_library(gradc_formats STATIC archive.cpp array.cpp convert.cpp file.cpp literal.cpp npy.cpp npz.cpp safetensors.cpp)
 target_link_libraries(gradc_formats PRIVATE nlohmann_json::nlohmann_json ${GRADC_MINIZIP} ${GRADC_ZLIB})
-target_compile_options(gradc_formats PRIVATE -O2 -ffunction-sections -fdata-sections)

@@ -22,6 +22,8 @@ Array Archive::read(const std::string &name) const {
   return within(path + ": array '" + name + "'", members.at(name));
 }
 
+bool isArchiveName(const std::string &path) { return hasExtension(path, ".npz") || hasExtension(path, ".safetensors"); }
+
 Archive openArchive(const std::string &path) {
   Archive archive =
       within(path, [&] { return hasExtension(path, ".npz") ? openNpz(path) : parseSafetensors(mapFile(path)); });

@@ -21,6 +21,9 @@ struct Archive {
   Array read(const std::string &name) const;
 };
 
+/// Whether `path` ends in .npz or .safetensors.
+bool isArchiveName(const std::string &path);
+
 Archive openArchive(const std::string &path);
 
 /// Writes atomically. A .npz file has no metadata, and takes bfloat16, which NumPy lacks, as float32.

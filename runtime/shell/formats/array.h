@@ -74,6 +74,11 @@ struct Array {
   int64_t bytes() const { return elements() * infoOf(element).size; }
 };
 
+/// An array over memory that the caller keeps alive.
+inline Array viewOf(Element element, Shape shape, const void *data) {
+  return {element, std::move(shape), {Buffer(), static_cast<const std::byte *>(data)}};
+}
+
 struct NamedArray {
   std::string name;
   Array array;

@@ -77,11 +77,15 @@ Gather gatherFor(Element from, abi::DType to) {
   });
 }
 
+void convertInto(const Array &array, abi::DType dtype, std::byte *to) {
+  const int64_t onlyRow[] = {0};
+  gatherFor(array.element, dtype)(array.data.get(), onlyRow, array.elements(), to);
+}
+
 Array convert(const Array &array, abi::DType dtype) {
   checkConvertible(array, dtype);
   Buffer buffer = allocate(checkedBytes(elementOf(dtype), array.shape));
-  const int64_t onlyRow[] = {0};
-  gatherFor(array.element, dtype)(array.data.get(), onlyRow, array.elements(), buffer.get());
+  convertInto(array, dtype, buffer.get());
   return {elementOf(dtype), array.shape, buffer};
 }
 

@@ -13,6 +13,9 @@ Array convert(const Array &array, abi::DType dtype);
 /// Raises an error for the first element that `dtype` cannot hold.
 void checkConvertible(const Array &array, abi::DType dtype);
 
+/// `convert` into the caller's memory, for an array that `checkConvertible` has passed.
+void convertInto(const Array &array, abi::DType dtype, std::byte *to);
+
 /// Converts the chosen `rows` of `from`, each of `width` elements, into consecutive rows of `to`.
 using Gather = void (*)(const std::byte *from, std::span<const int64_t> rows, int64_t width, std::byte *to);
 /// The result is only for data that `checkConvertible` has passed.

@@ -16,14 +16,12 @@ namespace {
 /// doubles.
 class LiteralReader final : public Json::json_sax_t {
 public:
-  explicit LiteralReader(abi::DType dtype)
-      : dtype(dtype), wantsIntegers(withType(elementOf(dtype), []<typename T>() { return std::is_integral_v<T>; })) {}
+  explicit LiteralReader(abi::DType dtype) : dtype(dtype), wantsIntegers(!isFloat(elementOf(dtype))) {}
 
   Array result() const {
-    // The empty owner makes a view of `words`, which `convert` copies.
-    std::shared_ptr<const std::byte> view(Buffer(), reinterpret_cast<const std::byte *>(words.data()));
-    return words.empty() ? Array{elementOf(dtype), shape, allocate(0)}
-                         : convert({wantsIntegers ? Element::int64 : Element::float64, shape, view}, dtype);
+    return words.empty()
+               ? Array{elementOf(dtype), shape, allocate(0)}
+               : convert(viewOf(wantsIntegers ? Element::int64 : Element::float64, shape, words.data()), dtype);
   }
 
   bool boolean(bool value) override { return add(Element::int64, int64_t{value}); }
@@ -82,10 +80,8 @@ private:
     if (counts.size() != shape.size())
       ragged();
     countItem();
-    if (wantsIntegers) {
-      Array scalar{element, {}, {Buffer(), reinterpret_cast<const std::byte *>(&value)}};
-      checkConvertible(scalar, dtype);
-    }
+    if (wantsIntegers)
+      checkConvertible(viewOf(element, {}, &value), dtype);
     words.push_back(wantsIntegers ? static_cast<int64_t>(value) : std::bit_cast<int64_t>(static_cast<double>(value)));
     return true;
   }

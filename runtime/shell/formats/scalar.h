@@ -76,4 +76,12 @@ auto withType(Element element, Action action) {
   __builtin_unreachable();
 }
 
+inline double loadDouble(const Array &array, int64_t index) {
+  return withType(array.element, [&]<typename T>() { return static_cast<double>(load<T>(array.data.get(), index)); });
+}
+
+inline bool isFloat(Element element) {
+  return withType(element, []<typename T>() { return !std::is_integral_v<T>; });
+}
+
 } // namespace gradc::formats

@@ -1,0 +1,80 @@
+#include "runtime/shell/batches.h"
+#include "runtime/shell/checkpoint.h"
+#include "runtime/shell/commands/commands.h"
+#include "runtime/shell/formats/literal.h"
+#include "runtime/shell/formats/scalar.h"
+#include "runtime/shell/random.h"
+#include "runtime/shell/stopwatch.h"
+
+#include <algorithm>
+
+namespace gradc::shell {
+namespace {
+
+constexpr double warmUpSeconds = 0.1, measureSeconds = 1;
+/// A sample this long hides the cost of reading the clock.
+constexpr double sampleSeconds = 1e-3;
+constexpr size_t fewestSamples = 3;
+
+void makeUpInputs(Call &call, const abi::Entry &entry, uint64_t seed) {
+  Random random(seed, 0);
+  for (const abi::Tensor &tensor : entry.inputs) {
+    std::vector<float> values(tensor.elements());
+    if (formats::isFloat(formats::elementOf(tensor.dtype)))
+      std::ranges::generate(values, [&] { return random.normal(); });
+    if (!values.empty())
+      call.setInput(tensor, formats::viewOf(formats::Element::float32, shapeOf(tensor), values.data()));
+  }
+}
+
+double timeCalls(Call &call, int64_t count) {
+  Stopwatch stopwatch;
+  for (int64_t i = 0; i < count; ++i)
+    call();
+  return stopwatch.seconds();
+}
+
+/// Returns how many calls make a sample.
+int64_t warmUp(Call &call) {
+  int64_t count = 1;
+  for (Stopwatch stopwatch; stopwatch.seconds() < warmUpSeconds;)
+    if (timeCalls(call, count) < sampleSeconds)
+      count *= 2;
+  return count;
+}
+
+} // namespace
+
+void bench(const Options &options) {
+  const abi::Entry &entry = findEntry(options.entry);
+  std::vector<Input> inputs = readInputs(options.data, entry, Missing::skip);
+  if (inputs.empty() && !options.data.empty())
+    throw Error(join(options.data) + " gives no input of " + entry.name);
+  Model model(options);
+  Position position = restore(model, options);
+  Call call(model, entry);
+  makeUpInputs(call, entry, position.seed);
+  Batches(call, inputs).feed(0);
+
+  int64_t callsPerSample =
+      inputs.size() == entry.inputs.size
+          ? warmUp(call)
+          : formats::within("on made-up inputs, which DATA would replace", [&] { return warmUp(call); });
+  std::vector<double> samples;
+  for (Stopwatch stopwatch; samples.size() < fewestSamples || stopwatch.seconds() < measureSeconds;)
+    samples.push_back(timeCalls(call, callsPerSample) / callsPerSample);
+  std::ranges::sort(samples);
+  double median = samples[samples.size() / 2], best = samples[0];
+  int64_t calls = callsPerSample * samples.size();
+
+  if (options.json)
+    printLine(jsonObject({{"entry", formats::quoteJson(entry.name)},
+                          {"seconds", jsonNumber(median)},
+                          {"best_seconds", jsonNumber(best)},
+                          {"calls", std::to_string(calls)}}));
+  else
+    printLine(format("%s: %s per call (the median of %s; the best is %s)", entry.name, durationText(median).c_str(),
+                     counted(calls, "call").c_str(), durationText(best).c_str()));
+}
+
+} // namespace gradc::shell

@@ -1,0 +1,13 @@
+// What the executable can do. Each command prints its results, and raises an error if it fails.
+#pragma once
+
+#include "runtime/shell/options.h"
+
+namespace gradc::shell {
+
+void info(const Options &options);
+void run(const Options &options);
+void train(const Options &options);
+void bench(const Options &options);
+
+} // namespace gradc::shell

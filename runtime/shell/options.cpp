@@ -1,0 +1,142 @@
+#include "runtime/shell/options.h"
+
+#include "runtime/abi.h"
+
+#include <algorithm>
+#include <charconv>
+#include <getopt.h>
+#include <limits>
+
+namespace gradc::shell {
+namespace {
+
+constexpr int maxThreads = 1024;
+
+/// Errors in a value are worded to follow the flag's name.
+template <typename T>
+T number(const std::string &text, T lowest, T highest = std::numeric_limits<T>::max()) {
+  T value{};
+  auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (failure == std::errc() && *end == '\0' && value >= lowest && value <= highest)
+    return value;
+  std::string range = std::is_integral_v<T> ? "a whole number from " : "a finite number from ";
+  range += std::to_string(static_cast<int>(lowest));
+  range += highest == std::numeric_limits<T>::max() ? " up" : " to " + std::to_string(highest);
+  throw UsageError("needs " + range + ", not '" + text + "'");
+}
+
+struct Flag {
+  const char *name;
+  /// Null for a switch.
+  const char *valueName;
+  const char *help;
+  void (*store)(Options &, const std::string &value);
+  bool universal = false;
+};
+
+template <auto member>
+void storeText(Options &options, const std::string &value) {
+  if (value.empty())
+    throw UsageError("needs a value");
+  options.*member = value;
+}
+
+template <auto member, bool setting = true>
+void storeSwitch(Options &options, const std::string &) {
+  options.*member = setting;
+}
+
+constexpr Flag flags[] = {
+    {"entry", "E", "forward (the default), gradients, apply or train_step", storeText<&Options::entry>},
+    {"epochs", "N", "passes over the data, counting those before --resume (default 1)",
+     [](Options &options, const std::string &value) { options.epochs = number<int64_t>(value, 0); }},
+    {"no-shuffle", nullptr, "take the rows in the data's order", storeSwitch<&Options::shuffle, false>},
+    {"lr", "X", "the learning rate, in place of the graph's",
+     [](Options &options, const std::string &value) { options.learningRate = number<double>(value, 0); }},
+    {"weights", "FILE", "start from these weights (safetensors or .npz)", storeText<&Options::weights>},
+    {"resume", "FILE", "continue from what --save wrote", storeText<&Options::resume>},
+    {"save", "FILE", "write the weights as safetensors, and FILE.resume beside them", storeText<&Options::save>},
+    {"out", "FILE", "write the outputs to a .safetensors or .npz file", storeText<&Options::out>},
+    {"json", nullptr, "print the result as one JSON object", storeSwitch<&Options::json>, true},
+    {"seed", "N", "decides the first weights, random ops and shuffling (default 0)",
+     [](Options &options, const std::string &value) { options.seed = number<uint64_t>(value, 0); }, true},
+    {"threads", "N", "how many threads to use (default 0: one for each usable processor)",
+     [](Options &options, const std::string &value) { options.threads = number<int>(value, 0, maxThreads); }, true},
+    {"help", nullptr, "show this text", storeSwitch<&Options::help>, true},
+    {"version", nullptr, "show which compiler built this program", storeSwitch<&Options::version>, true},
+};
+
+bool takes(const Command &command, const Flag &flag) {
+  return flag.universal || std::ranges::count(command.flags, flag.name);
+}
+
+void store(const Command &command, const Flag &flag, const char *value, Options &options) {
+  std::string spelling = std::string("--") + flag.name;
+  if (!takes(command, flag))
+    throw UsageError(command.name + (" does not take " + spelling));
+  try {
+    flag.store(options, value ? value : "");
+  } catch (const UsageError &error) {
+    throw UsageError(spelling + " " + error.what());
+  }
+}
+
+[[noreturn]] void refuseFlag(const Command &command, const std::string &spelling) {
+  Strings known;
+  for (const Flag &flag : flags)
+    if (takes(command, flag))
+      known.push_back(std::string("--") + flag.name);
+  throw UsageError("unknown option '" + spelling + "'" + suggestion(spelling.substr(0, spelling.find('=')), known));
+}
+
+} // namespace
+
+Options parseOptions(const Command &command, int argc, char **argv) {
+  // getopt_long returns these codes. Those of the flags start past every letter.
+  constexpr int positional = 1, missingValue = ':', firstFlag = 256;
+  std::vector<option> table;
+  for (const Flag &flag : flags)
+    table.push_back({flag.name, flag.valueName ? required_argument : no_argument, nullptr,
+                     firstFlag + static_cast<int>(table.size())});
+  table.emplace_back();
+
+  Options options;
+  for (int at = 1, code; (code = getopt_long(argc, argv, "-:h", table.data(), nullptr)) != -1; at = optind) {
+    if (code >= firstFlag)
+      store(command, flags[code - firstFlag], optarg, options);
+    else if (code == positional)
+      options.data.emplace_back(optarg);
+    else if (code == 'h')
+      options.help = true;
+    else if (code == missingValue)
+      throw UsageError(argv[at] + std::string(" needs a value"));
+    else
+      refuseFlag(command, argv[at]);
+  }
+  options.data.insert(options.data.end(), argv + optind, argv + argc);
+
+  if (!command.data && !options.data.empty())
+    throw UsageError(command.name + (" takes no data, but was given '" + options.data[0] + "'"));
+  if (options.weights && options.resume)
+    throw UsageError("--resume brings its own weights, so it cannot go with --weights");
+  return options;
+}
+
+std::string helpFor(const Command &command) {
+  std::string text = format("usage: %s %s %s[OPTION...]\n\n%s\n\n", gradc_describe()->name, command.name,
+                            command.data ? command.data : "", command.summary);
+  if (command.data)
+    text += "DATA is any of:\n"
+            "  NAME=FILE.npy         one input from a NumPy file\n"
+            "  NAME=JSON             one input written out, as in 'x=[[1, 2], [3, 4]]'; or NAME=FILE.json\n"
+            "  FILE                  a .npz or .safetensors file that gives inputs by name\n"
+            "  NAME=FILE:KEY         one input from such a file, where it has another name\n\n";
+  text += "Options:";
+  for (const Flag &flag : flags)
+    if (takes(command, flag))
+      text +=
+          format("\n  --%-20s%s", format("%s %s", flag.name, flag.valueName ? flag.valueName : "").c_str(), flag.help);
+  return text;
+}
+
+} // namespace gradc::shell

@@ -1,0 +1,44 @@
+// The command line.
+#pragma once
+
+#include "runtime/shell/text.h"
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+
+namespace gradc::shell {
+
+/// A wrong call, as opposed to bad input.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Options {
+  Strings data;
+  std::optional<std::string> entry, weights, resume, save, out;
+  std::optional<int64_t> epochs;
+  std::optional<double> learningRate;
+  std::optional<uint64_t> seed;
+  int threads = 0;
+  bool shuffle = true;
+  bool json = false;
+  bool help = false;
+  bool version = false;
+};
+
+struct Command {
+  const char *name;
+  const char *summary;
+  /// How the usage line shows its DATA, or null if it takes none.
+  const char *data;
+  /// Those that it takes besides the ones that every command does.
+  Strings flags;
+  void (*run)(const Options &);
+};
+
+/// `argv[0]` is the command's name.
+Options parseOptions(const Command &command, int argc, char **argv);
+std::string helpFor(const Command &command);
+
+} // namespace gradc::shell

@@ -1,0 +1,17 @@
+// Moves a model's state to and from files of named arrays.
+#pragma once
+
+#include "runtime/shell/formats/archive.h"
+#include "runtime/shell/model.h"
+
+namespace gradc::shell {
+
+/// The weights are PyTorch's `state_dict`. The rest is the optimizer's and the random state.
+enum class Part { weights, rest };
+
+std::vector<NamedArray> getState(const Model &model, Part part);
+
+/// `archive` must hold all of `part` and nothing else. The error lists what differs.
+void setState(Model &model, Part part, const formats::Archive &archive);
+
+} // namespace gradc::shell
