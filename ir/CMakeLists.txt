@@ -1,0 +1,25 @@
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/dialect)
+function(generate file generator source)
+  set(LLVM_TARGET_DEFINITIONS dialect/${source})
+  set(includes EXTRA_INCLUDES ${PROJECT_SOURCE_DIR} ${MLIR_INCLUDE_DIRS})
+  mlir_tablegen(dialect/${file}.h.inc -gen-${generator}-decls ${includes})
+  mlir_tablegen(dialect/${file}.cpp.inc -gen-${generator}-defs ${includes})
+  set(TABLEGEN_OUTPUT ${TABLEGEN_OUTPUT} PARENT_SCOPE)
+endfunction()
+generate(dialect dialect ops.td)
+generate(enums enum base.td)
+generate(interfaces op-interface base.td)
+generate(ops op ops.td)
+add_public_tablegen_target(gradc_tablegen)
+
+gradc_library(gradc_ir SOURCES
+  dialect/dialect.cpp
+  dialect/folders.cpp
+  dialect/verifiers.cpp
+  dialect/views.cpp
+  error.cpp
+  index.cpp
+  primitives.cpp
+  tensor.cpp
+)
+add_dependencies(gradc_ir gradc_tablegen)

@@ -1,0 +1,1 @@
+// Ops whose gradient must see them whole. Their decompositions are in ir/decompositions.cpp.
