@@ -4,11 +4,15 @@
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/formats/scalar.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
 namespace gradc::formats {
 namespace {
+
+constexpr size_t rowsAhead = 4;
+constexpr int64_t bytesAhead = 1024;
 
 template <typename To, typename Value>
 bool holds(Value value) {
@@ -35,9 +39,13 @@ void convertRow(const std::byte *__restrict from, int64_t width, std::byte *__re
 
 template <typename From, typename To>
 void gather(const std::byte *from, std::span<const int64_t> rows, int64_t width, std::byte *to) {
-  for (int64_t row : rows) {
-    convertRow<From, To>(from + row * width * sizeof(From), width, to);
-    to += width * sizeof(To);
+  int64_t rowBytes = width * sizeof(From);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    // The processor cannot foresee where a shuffled row starts, though it soon follows a long one.
+    if (i + rowsAhead < rows.size())
+      for (int64_t at = 0; at < std::min(rowBytes, bytesAhead); at += 64)
+        __builtin_prefetch(from + rows[i + rowsAhead] * rowBytes + at);
+    convertRow<From, To>(from + rows[i] * rowBytes, width, to + i * width * sizeof(To));
   }
 }
 

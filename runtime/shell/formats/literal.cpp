@@ -107,38 +107,26 @@ private:
   std::vector<int64_t> words;
 };
 
-template <typename... Arguments>
-std::string toChars(Arguments... arguments) {
+template <typename T>
+std::string toChars(T value, std::chars_format format) {
   char text[32];
-  return {text, std::to_chars(text, std::end(text), arguments...).ptr};
-}
-
-double toDouble(const std::string &text) {
-  double value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
+  return {text, std::to_chars(text, std::end(text), value, format).ptr};
 }
 
 /// The double with the fewest digits that a cast turns into `value`.
-template <typename T>
 double shortestFor(float value) {
-  auto restores = [&](double candidate) { return static_cast<float>(T(static_cast<float>(candidate))) == value; };
-  // A float's own shortest digits nearly always do. They can fail because reading them as a double rounds twice.
-  if constexpr (!isHalf<T>)
-    if (double candidate = toDouble(toChars(value, std::chars_format::scientific)); restores(candidate))
-      return candidate;
-  for (int digits = 1;; ++digits)
-    if (double candidate = toDouble(toChars(value, std::chars_format::general, digits)); restores(candidate))
-      return candidate;
+  std::string text = toChars(value, std::chars_format::scientific);
+  double shortest = 0;
+  std::from_chars(text.data(), text.data() + text.size(), shortest);
+  // Reading a float's digits as a double rounds twice, which very rarely lands on its neighbour.
+  return static_cast<float>(shortest) == value ? shortest : value;
 }
 
-template <typename T, typename Value>
-std::string spellFloat(Value value) {
+template <typename T>
+std::string spellFloat(T value) {
   if (!std::isfinite(value))
     return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
-  double shortest = value;
-  if constexpr (!std::is_same_v<T, double>)
-    shortest = shortestFor<T>(value);
+  double shortest = std::is_same_v<T, float> ? shortestFor(value) : value;
   bool moderate = shortest == 0 || (std::abs(shortest) >= 1e-4 && std::abs(shortest) < 1e16);
   std::string text = toChars(shortest, moderate ? std::chars_format::fixed : std::chars_format::scientific);
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
@@ -180,7 +168,7 @@ std::string spell(const Array &array, int64_t index) {
     else if constexpr (std::is_integral_v<T>)
       return std::to_string(value);
     else
-      return spellFloat<T>(value);
+      return spellFloat(value);
   });
 }
 

@@ -12,7 +12,8 @@ Array parseLiteral(std::string_view json, abi::DType dtype);
 bool spellsShape(const Shape &literal, const Shape &shape);
 
 /// One element, in the fewest digits that give its bits back when they are read as a double and cast. A float always
-/// has a point or an exponent, or is nan, inf or -inf.
+/// has a point or an exponent, or is nan, inf or -inf. A 16-bit float gets the digits of the equal float32, since
+/// fewer would be another number to any reader that does not cast.
 std::string spell(const Array &array, int64_t index);
 
 std::string toLiteral(const Array &array);

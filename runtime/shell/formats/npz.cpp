@@ -33,8 +33,11 @@ Bytes readMember(unzFile zip, const Bytes &file, const unz64_file_pos &position,
     throw Error("it is encrypted, or compressed with another method than deflate");
   checkRead(unzGoToFilePos64(zip, &position) == UNZ_OK && unzOpenCurrentFile(zip) == UNZ_OK);
   size_t size = info.uncompressed_size;
-  if (info.compression_method == 0)
-    return file.slice(unzGetCurrentFileZStreamPos64(zip), size);
+  if (info.compression_method == 0) {
+    Bytes stored = file.slice(unzGetCurrentFileZStreamPos64(zip), size);
+    checkRead(crc32_z(0, reinterpret_cast<const Bytef *>(stored.data.get()), size) == info.crc);
+    return stored;
+  }
 
   checkRead(size / bestCompression <= file.size);
   Buffer buffer = allocate(size);
@@ -67,7 +70,7 @@ Archive openNpz(const std::string &path) {
   std::shared_ptr<void> zip(unzOpen64(path.c_str()), unzClose);
   unz_global_info64 directory;
   if (!zip || unzGetGlobalInfo64(zip.get(), &directory) != UNZ_OK)
-    throw Error("not a .npz file, or one that is cut short");
+    throw Error("not a .npz file, or one that is empty or cut short");
 
   Archive archive;
   std::vector<char> nameBuffer(1 << 16);

@@ -5,7 +5,6 @@
 #include "runtime/shell/formats/scalar.h"
 
 #include <algorithm>
-#include <set>
 
 namespace gradc::formats {
 namespace {
@@ -16,18 +15,6 @@ constexpr const char *metadataKey = "__metadata__";
 
 /// Bytes from the start of the data, half-open.
 using Range = std::pair<uint64_t, uint64_t>;
-
-Json parseHeader(std::string_view text) {
-  std::set<std::string> names;
-  auto check = [&](int depth, Json::parse_event_t event, Json &parsed) {
-    if (depth > 3)
-      throw Error("the safetensors header nests too deep");
-    if (depth == 1 && event == Json::parse_event_t::key && !names.insert(parsed.get<std::string>()).second)
-      throw Error("two arrays are named '" + parsed.get<std::string>() + "'");
-    return true;
-  };
-  return Json::parse(text.data(), text.data() + text.size(), check);
-}
 
 Shape sizesIn(const Json &entry, const std::string &key) {
   const Json &list = entry.at(key);
@@ -45,6 +32,7 @@ Array readTensor(const std::string &dtype, const Shape &shape, const Bytes &byte
   return {info->element, shape, bytes.data};
 }
 
+/// This also finds a name that is used twice: the parser keeps one of them, and the other leaves a gap.
 void checkTiling(std::vector<Range> ranges, size_t dataSize) {
   std::ranges::sort(ranges);
   ranges.emplace_back(dataSize, dataSize);
@@ -85,9 +73,9 @@ Archive parseSafetensors(const Bytes &file) {
         file.text().starts_with("PK")
             ? "this is a zip archive, as torch.save writes, not a safetensors file; use safetensors.torch.save_file"
             : "not a safetensors file");
-  size_t length = load<uint64_t>(file.data.get(), 0);
+  std::string_view text = file.slice(lengthSize, load<uint64_t>(file.data.get(), 0)).text();
   try {
-    return readMembers(parseHeader(file.slice(lengthSize, length).text()), file, lengthSize + length);
+    return readMembers(Json::parse(text.begin(), text.end()), file, lengthSize + text.size());
   } catch (const Json::exception &error) {
     throw Error("the safetensors header is malformed: " + reasonOf(error));
   }
