@@ -57,6 +57,7 @@ TEST(Literal, RefusesWhatIsNotANumber) {
   EXPECT_THAT(refusal("[null]"), HasSubstr("found null"));
   EXPECT_THAT(refusal("{}"), HasSubstr("found an object"));
   EXPECT_THAT(refusal("[1 2]"), HasSubstr("not valid JSON"));
+  EXPECT_THAT(refusal("[-Infinity]"), HasSubstr("as strings"));
   EXPECT_THAT(refusal(""), HasSubstr("not valid JSON"));
   EXPECT_THAT(refusal(std::string(100000, '[')), HasSubstr("nest deeper than 32"));
 }

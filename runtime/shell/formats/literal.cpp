@@ -68,8 +68,11 @@ public:
     return true;
   }
 
-  bool parse_error(size_t, const std::string &, const Json::exception &error) override {
-    throw Error("not valid JSON: " + reasonOf(error));
+  bool parse_error(size_t, const std::string &lastRead, const Json::exception &error) override {
+    // Python's json module writes NaN and Infinity.
+    bool nonFinite = lastRead.ends_with('N') || lastRead.ends_with('I');
+    throw Error("not valid JSON: " + reasonOf(error) +
+                (nonFinite ? R"(; write "nan", "inf" and "-inf" as strings)" : ""));
   }
 
 private:

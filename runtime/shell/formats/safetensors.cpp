@@ -18,7 +18,7 @@ using Range = std::pair<uint64_t, uint64_t>;
 
 Shape sizesIn(const Json &entry, const std::string &key) {
   const Json &list = entry.at(key);
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number_unsigned)))
+  if (!list.is_array() || !std::ranges::all_of(list, std::mem_fn(&Json::is_number_unsigned)))
     throw Error("the safetensors header is malformed: '" + key + "' must be a list of whole numbers");
   return list.get<Shape>();
 }
