@@ -1,0 +1,22 @@
+// The processor that code is generated for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gradc {
+
+struct Target {
+  /// As LLVM spells them.
+  std::string triple, cpu, features;
+  int64_t vectorBytes = 16;
+  int64_t vectorRegisters = 16;
+  bool hasFma = false;
+  /// Masked loads and stores, mask registers, `scalef` and `getexp`.
+  bool hasAvx512 = false;
+
+  /// Empty names mean this machine's. Throws UserError for a name that LLVM does not know.
+  static Target find(const std::string &triple, const std::string &cpu);
+};
+
+} // namespace gradc
