@@ -1,0 +1,54 @@
+# The short way in. Each goal installs the Debian packages that it lacks. CMake does the building.
+
+build_packages := clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools cmake ninja-build ccache gcc g++ python3 \
+                  nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libgtest-dev libgmock-dev
+test_packages := libclang-rt-22-dev python3-venv qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
+lint_packages := clang-format-22 clang-tidy-22 git
+
+venv := build/venv
+gradc := build/bin/gradc
+sudo := $(if $(filter 0,$(shell id -u)),,sudo)
+sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+
+# $(call install,PACKAGES). Where there is no dpkg, installing them is left to the user.
+installed = $(shell dpkg-query -W -f '$${db:Status-Status}:$${Package} ' $(1) 2>/dev/null)
+missing = $(if $(shell command -v dpkg-query),$(filter-out $(patsubst installed:%,%,$(call installed,$(1))),$(1)))
+install = $(if $(call missing,$(1)),$(sudo) apt-get update && \
+  $(sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(call missing,$(1)))
+
+.PHONY: all configure demo test lint clean
+.NOTPARALLEL:
+
+all: configure
+	cmake --build --preset default --target gradc
+
+configure:
+	$(call install,$(build_packages))
+	@test -f build/build.ninja || cmake --preset default
+
+demo: all
+	python3 examples/iris/demo.py $(gradc) build/demo
+
+test: configure $(venv)/ready
+	$(call install,$(test_packages))
+	cmake --build --preset default
+	ctest --preset default --parallel $(shell nproc)
+	$(venv)/bin/pytest --quiet --numprocesses $(shell nproc)
+
+lint: configure $(venv)/ready
+	$(call install,$(lint_packages))
+	cmake --build --preset default
+	@clang-format-22 --dry-run --Werror $(call sources,'*.cpp' '*.h' '*.c')
+	$(venv)/bin/ruff check .
+	$(venv)/bin/ruff format --check .
+	$(venv)/bin/mypy .
+	@printf '%s\n' $(call sources,'*.cpp') | xargs -n 1 -P $(shell nproc) clang-tidy-22 -p build --quiet
+
+$(venv)/ready: tests/requirements.txt
+	$(call install,python3-venv)
+	python3 -m venv $(venv)
+	$(venv)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+clean:
+	rm -rf build
