@@ -1,0 +1,244 @@
+#include "codegen/maths/functions.h"
+
+#include "codegen/maths/coefficients.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace gradc::maths {
+namespace {
+
+using std::numbers::ln2, std::numbers::log2e, std::numbers::pi;
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double notANumber = std::numeric_limits<double>::quiet_NaN();
+
+int exponentBias(Lanes x) { return x.pick(127, 1023); }
+double powerOfTwo(int exponent) { return std::ldexp(1.0, exponent); }
+
+/// The whole number nearest to `x * factor`. Adding a large constant rounds it, and leaves it in the sum's low bits.
+struct Whole {
+  Whole(Lanes x, double factor, int bias = 0)
+      : shifted(multiplyAdd(x, factor, shifter(x) + bias)), value(shifted - (shifter(x) + bias)) {}
+  static double shifter(Lanes x) { return 1.5 * powerOfTwo(x.fractionBits()); }
+  /// 2^(value + bias - exponentBias), which must be a normal number.
+  Lanes asExponent() const { return (shifted.bits() << value.fractionBits()).asFloat(); }
+
+  Lanes shifted, value;
+};
+
+/// `x - n * constant`
+Lanes subtractMultiple(Lanes x, Lanes n, const Coefficients &constant) {
+  for (double piece : x.pick(constant))
+    x = multiplyAdd(n, -piece, x);
+  return x;
+}
+
+/// x * 2^n, where 2^n itself may be out of range.
+Lanes scale(Lanes x, Lanes n) {
+  if (x.target->hasAvx512)
+    return avx512("scalef", {x, n});
+  Whole half(n, 0.5, exponentBias(x));
+  return x * half.asExponent() * Whole(n - half.value, 1, exponentBias(x)).asExponent();
+}
+
+/// A number with twice the precision, as an unevaluated sum.
+struct Pair {
+  Lanes high, low;
+};
+
+/// `large` is zero, or its exponent is no less than that of `small`.
+Pair exactSum(Lanes large, Lanes small) {
+  Lanes sum = large + small;
+  return {sum, (large - sum) + small};
+}
+
+Pair exactProduct(Lanes a, Lanes b) {
+  Lanes product = a * b;
+  if (a.target->hasFma)
+    return {product, multiplyAdd(a, b, -product)};
+  // Dekker's method: the products of half-length pieces are exact.
+  auto halves = [](Lanes x) -> Pair {
+    Lanes spread = x * (powerOfTwo(x.pick(12, 27)) + 1), high = spread - (spread - x);
+    return {high, x - high};
+  };
+  Pair x = halves(a), y = halves(b);
+  return {product, x.high * y.high - product + x.high * y.low + x.low * y.high + x.low * y.low};
+}
+
+Pair times(Pair a, Pair b) {
+  auto [high, low] = exactProduct(a.high, b.high);
+  return {high, multiplyAdd(a.high, b.low, multiplyAdd(a.low, b.high, low))};
+}
+
+Pair plus(Pair large, Pair small) {
+  auto [high, low] = exactSum(large.high, small.high);
+  return exactSum(high, low + (large.low + small.low));
+}
+
+/// Beyond this, e^x is infinite and e^-x is zero.
+double expLimit(Lanes x) { return x.pick(120, 800); }
+Lanes clamp(Lanes x, double limit) { return atLeast(atMost(x, limit), -limit); }
+
+/// e^r - 1 for |r| <= ln(2) / 2.
+Lanes expm1NearZero(Lanes r) { return multiplyAdd(r * r, polynomial(r, fitted::expm1), r); }
+
+/// e^x - 1 for |x| <= 40. The error grows with x, which is harmless in functions that level off.
+Lanes roughExpm1(Lanes x) {
+  Whole n(x, log2e, exponentBias(x));
+  Lanes power = n.asExponent();
+  return multiplyAdd(expm1NearZero(multiplyAdd(n.value, -ln2, x)), power, power - 1);
+}
+
+/// x = mantissa * 2^exponent, with the mantissa in [0.75, 1.5). Zero and infinity have an infinite exponent, and one of
+/// the two is NaN if x is negative or NaN.
+struct Split {
+  Lanes mantissa, exponent;
+};
+
+Split split(Lanes x) {
+  if (x.target->hasAvx512) {
+    constexpr int aroundOneOrNan = 0b1111;
+    Lanes mantissa = avx512("getmant", {x}, {aroundOneOrNan});
+    return {mantissa, avx512("getexp", {x}) - avx512("getexp", {mantissa})};
+  }
+  int fraction = x.fractionBits(), bias = exponentBias(x);
+  Lanes subnormal = x < powerOfTwo(1 - bias);
+  Lanes bits = select(subnormal, x * powerOfTwo(fraction), x).bits();
+  Lanes biased = (bits + (int64_t{1} << (fraction - 1))) >> fraction;
+  Lanes exponent = (biased | x.like(powerOfTwo(fraction)).bits()).asFloat() - (powerOfTwo(fraction) + bias);
+  exponent = select(subnormal, exponent - fraction, exponent);
+  Lanes special = select(x == 0, -infinity, select(x < 0, notANumber, x));
+  return {(bits - ((biased - bias) << fraction)).asFloat(), select((x > 0) & (x < infinity), exponent, special)};
+}
+
+/// log(x) for a finite x above zero, with about ten more bits than a float has.
+Pair preciseLog(Lanes x) {
+  auto [mantissa, exponent] = split(x);
+  Lanes f = mantissa - 1;
+  Pair divisor = exactSum(x.like(2), f);
+  Lanes quotient = f / divisor.high;
+  Pair back = exactProduct(quotient, divisor.high);
+  Pair s = {quotient, (f - back.high - back.low - quotient * divisor.low) / divisor.high};
+  Pair square = times(s, s);
+  llvm::ArrayRef<double> third = x.pick(fitted::third), log2 = x.pick(fitted::ln2);
+  Pair series =
+      exactSum(x.like(third[0]), multiplyAdd(square.high, polynomial(square.high, fitted::preciseLog), third[1]));
+  Pair atanh = plus(s, times(times(square, s), series));
+  return plus({exponent * log2[0], exponent * log2[1]}, {atanh.high * 2, atanh.low * 2});
+}
+
+/// e^x, close enough that a result which a float can hold exactly comes out exactly.
+Lanes preciseExp(Pair x) {
+  Lanes high = clamp(x.high, expLimit(x.high)), n = Whole(high, log2e).value;
+  llvm::ArrayRef<double> log2 = n.pick(fitted::ln2);
+  Pair r = exactSum(multiplyAdd(n, -log2[0], high), multiplyAdd(n, -log2[1], select(high == x.high, x.low, 0)));
+  Pair sum = exactSum(n.like(1), r.high);
+  Lanes rest = multiplyAdd(r.high * r.high, polynomial(r.high, fitted::expm1), multiplyAdd(r.low, sum.high, sum.low));
+  return scale(sum.high + rest, n);
+}
+
+/// sin(x + quarterTurns * pi / 2) for x >= 0. `LibraryOp` takes the arguments that are too large to reduce here.
+template <typename LibraryOp>
+Lanes sinusoid(Lanes x, int quarterTurns) {
+  Whole n(x, 2 / pi, quarterTurns);
+  Lanes r = subtractMultiple(x, n.value, fitted::halfPi), square = r * r, quadrant = n.shifted.bits();
+  Lanes sine = multiplyAdd(r * square, polynomial(square, fitted::sin), r);
+  Lanes cosine = multiplyAdd(square, polynomial(square, fitted::cos), 1);
+  Lanes sign = (quadrant & 2) << (x.width() - 2);
+  Lanes result = (select((quadrant & 1) == 0, sine, cosine).bits() ^ sign).asFloat();
+  return exceptWhere(x > x.pick(12800.0, 1e8), result, x,
+                     [](auto scalars) { return scalars[0].template apply<LibraryOp>(); });
+}
+
+} // namespace
+
+Lanes exp(Lanes x) {
+  x = clamp(x, expLimit(x));
+  Lanes n = Whole(x, log2e).value, r = subtractMultiple(x, n, fitted::ln2);
+  return scale(multiplyAdd(r, polynomial(r, fitted::exp), 1), n);
+}
+
+Lanes expm1(Lanes x) {
+  Lanes clamped = atLeast(atMost(x, x.pick(89, 710)), -40);
+  // Half the power of two, since the whole may overflow where the result does not.
+  Whole n(clamped, log2e, exponentBias(x) - 1);
+  Lanes power = n.asExponent();
+  Lanes half = multiplyAdd(expm1NearZero(subtractMultiple(clamped, n.value, fitted::ln2)), power, power - 0.5);
+  return select(abs(x) < 1e-20, x, half + half);
+}
+
+Lanes tanh(Lanes x) {
+  Lanes size = atMost(abs(x), 20), grown = roughExpm1(size + size);
+  return copySign(grown / (grown + 2), x);
+}
+
+Lanes erf(Lanes x) {
+  Lanes negative = -atMost(abs(x), x.pick(4, 6));
+  return copySign(roughExpm1(multiplyAdd(negative, polynomial(-negative, fitted::erf), negative)), x);
+}
+
+Lanes erfc(Lanes x) {
+  Lanes size = atMost(abs(x), x.pick(10.1, 27.3));
+  Pair square = exactProduct(size, size);
+  Lanes n = Whole(square.high, -log2e).value, r = subtractMultiple(-square.high, n, fitted::ln2) - square.low;
+  // Q stands above and below the line, so most of its rounding error cancels.
+  Lanes q = polynomial(size, fitted::erfcDenominator);
+  Lanes above = multiplyAdd(expm1NearZero(r), q, q);
+  Lanes below = multiplyAdd(size, multiplyAdd(q, 1.75, polynomial(size, fitted::erfc)), q);
+  Lanes tail = scale(above / below, n);
+  return select(x < 0, 2 - tail, tail);
+}
+
+Lanes log(Lanes x) {
+  auto [mantissa, exponent] = split(x);
+  // log(1 + f) = 2 atanh(s), and 2 s = f - s f, which keeps the division's error out of the leading term.
+  Lanes f = mantissa - 1, s = f / (mantissa + 1), square = s * s;
+  return multiplyAdd(exponent, ln2, multiplyAdd(s, multiplyAdd(square, polynomial(square, fitted::log), -f), f));
+}
+
+Lanes log1p(Lanes x) {
+  Lanes sum = x + 1, lost = x - (sum - 1);
+  return copySign(log(sum) + select(abs(lost) > 0, lost / sum, 0), x);
+}
+
+Lanes pow(Lanes x, Lanes y) {
+  Lanes size = abs(x);
+  Lanes result = preciseExp(times(preciseLog(size), {clamp(y, powerOfTwo(x.fractionBits() + 12)), y.like(0)}));
+  Lanes extreme = (size == 0) | (size == infinity);
+  result = select(extreme & (y == y), select((size == 0) == (y < 0), x.like(infinity), 0), result);
+  auto isWhole = [](Lanes number) { return number.apply<mlir::math::FloorOp>() == number; };
+  Lanes whole = isWhole(y);
+  result = select(whole & ~isWhole(y * 0.5), copySign(result, x), result);
+  result = select((x < 0) & ~extreme & ~whole, notANumber, result);
+  return select((x == 1) | (y == 0), 1, result);
+}
+
+Lanes sin(Lanes x) {
+  Lanes sign = x.bits() & x.like(-0.0).bits();
+  return (sinusoid<mlir::math::SinOp>(abs(x), 0).bits() ^ sign).asFloat();
+}
+
+Lanes cos(Lanes x) { return sinusoid<mlir::math::CosOp>(abs(x), 1); }
+
+Lanes atan2(Lanes y, Lanes x) {
+  Lanes rise = abs(y), run = abs(x), steep = rise > run;
+  Lanes slope = select(steep, run, rise) / select(steep, rise, run);
+  slope = select(rise == run, select(rise == 0, rise, 1), slope);
+  Lanes square = slope * slope, angle = multiplyAdd(slope * square, polynomial(square, fitted::atan), slope);
+  angle = select(rise == run, slope * (pi / 4), select(steep, pi / 2 - angle, angle));
+  return copySign(select(x.bits() < 0, pi - angle, angle), y);
+}
+
+Lanes fmod(Lanes x, Lanes y) {
+  Lanes dividend = abs(x), divisor = abs(y), quotient = (dividend / divisor).apply<mlir::math::FloorOp>();
+  // The quotient is right or one too large. Without a fused multiply-add, only a quotient of 0 or 1 leaves an exact
+  // rest.
+  Lanes rest = multiplyAdd(-quotient, divisor, dividend);
+  Lanes exact = (quotient < powerOfTwo(x.target->hasFma ? x.fractionBits() : 1)) & (divisor < infinity);
+  return exceptWhere(~exact, copySign(select(rest < 0, rest + divisor, rest), x), {x, y},
+                     [](auto scalars) { return scalars[0].template apply<mlir::arith::RemFOp>(scalars[1]); });
+}
+
+} // namespace gradc::maths

@@ -1,0 +1,159 @@
+#include "codegen/maths/lanes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace gradc::maths {
+
+Lanes Lanes::like(const Operand &operand) const {
+  if (const auto *lanes = std::get_if<Lanes>(&operand.content))
+    return *lanes;
+  TypedAttr number;
+  if (const auto *real = std::get_if<double>(&operand.content))
+    number = FloatAttr::get(element(), *real);
+  else if (int64_t whole = std::get<int64_t>(operand.content); isFloat())
+    number = FloatAttr::get(element(), static_cast<double>(whole));
+  else
+    number = IntegerAttr::get(element(), APInt(64, whole).trunc(width()));
+  if (auto type = dyn_cast<VectorType>(value.getType()))
+    number = DenseElementsAttr::get(type, Attribute(number));
+  return with(arith::ConstantOp::create(*builder, number));
+}
+
+Type Lanes::typeWith(Type element) const {
+  auto type = dyn_cast<VectorType>(value.getType());
+  return type ? type.clone(element) : element;
+}
+
+Lanes Lanes::asFloat() const {
+  return convert<arith::BitcastOp>(pick<Type>(builder->getF32Type(), builder->getF64Type()));
+}
+
+static std::pair<Lanes, Lanes> unify(const Operand &a, const Operand &b) {
+  Lanes model = std::get<Lanes>(std::holds_alternative<Lanes>(a.content) ? a.content : b.content);
+  return {model.like(a), model.like(b)};
+}
+
+template <typename IntegerOp, typename FloatOp = IntegerOp>
+static Lanes binary(const Operand &a, const Operand &b) {
+  auto [x, y] = unify(a, b);
+  return x.isFloat() ? x.apply<FloatOp>(y) : x.apply<IntegerOp>(y);
+}
+
+static Lanes compare(arith::CmpIPredicate integer, arith::CmpFPredicate real, const Operand &a, const Operand &b) {
+  auto [x, y] = unify(a, b);
+  if (x.isFloat())
+    return x.with(arith::CmpFOp::create(*x.builder, real, x.value, y.value));
+  return x.with(arith::CmpIOp::create(*x.builder, integer, x.value, y.value));
+}
+
+Lanes operator-(Lanes a) { return a.isFloat() ? a.apply<arith::NegFOp>() : 0 - a; }
+Lanes operator+(Operand a, Operand b) { return binary<arith::AddIOp, arith::AddFOp>(a, b); }
+Lanes operator-(Operand a, Operand b) { return binary<arith::SubIOp, arith::SubFOp>(a, b); }
+Lanes operator*(Operand a, Operand b) { return binary<arith::MulIOp, arith::MulFOp>(a, b); }
+Lanes operator/(Operand a, Operand b) { return binary<arith::DivSIOp, arith::DivFOp>(a, b); }
+Lanes operator&(Operand a, Operand b) { return binary<arith::AndIOp>(a, b); }
+Lanes operator|(Operand a, Operand b) { return binary<arith::OrIOp>(a, b); }
+Lanes operator^(Operand a, Operand b) { return binary<arith::XOrIOp>(a, b); }
+Lanes operator<<(Operand a, Operand b) { return binary<arith::ShLIOp>(a, b); }
+Lanes operator>>(Operand a, Operand b) { return binary<arith::ShRUIOp>(a, b); }
+Lanes operator~(Lanes a) { return a ^ -1; }
+Lanes operator<(Operand a, Operand b) { return compare(arith::CmpIPredicate::slt, arith::CmpFPredicate::OLT, a, b); }
+Lanes operator<=(Operand a, Operand b) { return compare(arith::CmpIPredicate::sle, arith::CmpFPredicate::OLE, a, b); }
+Lanes operator>(Operand a, Operand b) { return compare(arith::CmpIPredicate::sgt, arith::CmpFPredicate::OGT, a, b); }
+Lanes operator>=(Operand a, Operand b) { return compare(arith::CmpIPredicate::sge, arith::CmpFPredicate::OGE, a, b); }
+Lanes operator==(Operand a, Operand b) { return compare(arith::CmpIPredicate::eq, arith::CmpFPredicate::OEQ, a, b); }
+Lanes operator!=(Operand a, Operand b) { return compare(arith::CmpIPredicate::ne, arith::CmpFPredicate::UNE, a, b); }
+
+Lanes select(Lanes condition, Operand a, Operand b) {
+  auto [x, y] = unify(a, b);
+  return condition.apply<arith::SelectOp>(x, y);
+}
+
+Lanes abs(Lanes x) { return x.isFloat() ? x.apply<math::AbsFOp>() : select(x < 0, -x, x); }
+Lanes copySign(Lanes magnitude, Lanes sign) { return magnitude.apply<math::CopySignOp>(sign); }
+
+Lanes multiplyAdd(Lanes a, Operand b, Operand c) {
+  return a.isFloat() && a.target->hasFma ? a.apply<math::FmaOp>(b, c) : a * b + c;
+}
+
+Lanes polynomial(Lanes x, const Coefficients &coefficients) {
+  ArrayRef<double> numbers = x.pick(coefficients);
+  Lanes sum = x.like(numbers.back());
+  for (double number : llvm::reverse(numbers.drop_back()))
+    sum = multiplyAdd(sum, x, number);
+  return sum;
+}
+
+/// `count` lanes of `a` and then `b`, from `start`. They repeat if there are too few.
+static Value lanesOf(ImplicitLocOpBuilder &builder, Value a, Value b, int64_t start, int64_t count) {
+  int64_t available = 2 * cast<VectorType>(a.getType()).getNumElements();
+  SmallVector<int64_t> mask;
+  for (int64_t lane = start; lane < start + count; ++lane)
+    mask.push_back(lane % available);
+  return vector::ShuffleOp::create(builder, a, b, mask);
+}
+
+Lanes avx512(StringRef name, ArrayRef<Lanes> operands, ArrayRef<int> immediates) {
+  constexpr int currentRounding = 4;
+  Lanes first = operands.front();
+  ImplicitLocOpBuilder &builder = *first.builder;
+  auto given = dyn_cast<VectorType>(first.value.getType());
+  int64_t length = given ? given.getNumElements() : 1, native = 512 / first.width();
+  auto type = VectorType::get(native, first.element());
+  auto intrinsic = builder.getStringAttr("llvm.x86.avx512.mask." + name + first.pick(".ps.512", ".pd.512"));
+
+  SmallVector<Value> parts;
+  for (int64_t start = 0; start < length; start += native) {
+    SmallVector<Value> arguments;
+    for (Lanes operand : operands)
+      arguments.push_back(given ? lanesOf(builder, operand.value, operand.value, start, native)
+                                : vector::BroadcastOp::create(builder, type, operand.value));
+    for (int immediate : immediates)
+      arguments.push_back(arith::ConstantIntOp::create(builder, immediate, 32));
+    arguments.append({arguments.front(), arith::ConstantIntOp::create(builder, -1, native),
+                      arith::ConstantIntOp::create(builder, currentRounding, 32)});
+    parts.push_back(LLVM::CallIntrinsicOp::create(builder, type, intrinsic, arguments).getResult(0));
+  }
+  if (!given)
+    return first.with(vector::ExtractOp::create(builder, parts.front(), 0));
+  for (int64_t joined = 2 * native; parts.size() > 1; joined *= 2) {
+    for (size_t i = 0; i < parts.size() / 2; ++i)
+      parts[i] = lanesOf(builder, parts[2 * i], parts[2 * i + 1], 0, joined);
+    parts.truncate(parts.size() / 2);
+  }
+  return first.with(lanesOf(builder, parts.front(), parts.front(), 0, length));
+}
+
+Lanes exceptWhere(Lanes rare, Lanes usual, ArrayRef<Lanes> operands,
+                  llvm::function_ref<Lanes(ArrayRef<Lanes>)> scalar) {
+  ImplicitLocOpBuilder &builder = *usual.builder;
+  auto type = dyn_cast<VectorType>(usual.value.getType());
+  Value any = type ? vector::ReductionOp::create(builder, vector::CombiningKind::OR, rare.value) : rare.value;
+  auto branch = scf::IfOp::create(builder, usual.value.getType(), any, /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(builder, usual.value);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  if (!type) {
+    scf::YieldOp::create(builder, scalar(operands).value);
+    return usual.with(branch.getResult(0));
+  }
+  auto index = [&](int64_t number) -> Value { return arith::ConstantIndexOp::create(builder, number); };
+  auto loop = scf::ForOp::create(builder, index(0), index(type.getNumElements()), index(1), usual.value);
+  scf::YieldOp::create(builder, select(rare, usual.with(loop.getResult(0)), usual).value);
+  builder.setInsertionPointToStart(loop.getBody());
+  OpFoldResult lane = loop.getInductionVar();
+  SmallVector<Lanes> elements;
+  for (Lanes operand : operands)
+    elements.push_back(operand.with(vector::ExtractOp::create(builder, operand.value, lane)));
+  Value filled = vector::InsertOp::create(builder, scalar(elements).value, loop.getRegionIterArg(0), lane);
+  scf::YieldOp::create(builder, filled);
+  return usual.with(branch.getResult(0));
+}
+
+} // namespace gradc::maths
