@@ -139,6 +139,59 @@ LogicalResult ScatterOp::verify() {
   return verifyLookup(*this, shapeOf(getBase()), shapeOf(getUpdates()), getIndices(), getDims());
 }
 
+static LogicalResult verifyRows(Operation *op, Dims dims) {
+  return require(op, risesBelow(dims, shapeOf(op->getOperand(0)).size()), "needs rising dims of its operand");
+}
+
+LogicalResult SoftmaxOp::verify() { return verifyRows(*this, getDims()); }
+LogicalResult LogSoftmaxOp::verify() { return verifyRows(*this, getDims()); }
+LogicalResult StandardizeOp::verify() { return verifyRows(*this, getDims()); }
+
+static LogicalResult verifyDropped(Operation *op, Dims dims) {
+  Dims shape = shapeOf(op->getOperand(0));
+  return require(op,
+                 risesBelow(dims, shape.size()) &&
+                     Dims(pick(shape, prim::otherDims(shape.size(), dims))) == shapeOf(op->getResult(0)),
+                 "must drop its rising dims");
+}
+
+LogicalResult LogSumExpOp::verify() { return verifyDropped(*this, getDims()); }
+LogicalResult NormOp::verify() { return verifyDropped(*this, getDims()); }
+
+LogicalResult CrossEntropyOp::verify() {
+  if (getDims().size() != 1 || shapeOf(getTarget()) != shapeOf(getResult()))
+    return emitOpError("needs one dimension of classes, and a target for each result");
+  return verifyDropped(*this, getDims());
+}
+
+LogicalResult ExtremeOp::verify() {
+  if (getCombiner() != Combiner::max && getCombiner() != Combiner::min)
+    return emitOpError("needs the combiner max or min");
+  return verifyDropped(*this, getDims());
+}
+
+LogicalResult ConvolveOp::verify() {
+  Dims input = shapeOf(getInput()), weight = shapeOf(getWeight()), output = shapeOf(getResult());
+  size_t count = getStarts().size();
+  int64_t groups = getGroups();
+  if (count > 3 || !llvm::all_equal({count + 2, input.size(), weight.size(), output.size()}) ||
+      !llvm::all_equal({count, getSpacings().size(), getStrides().size(), getDilations().size()}))
+    return emitOpError("needs a start, spacing, stride and dilation for each of at most three spatial dimensions");
+  if (groups < 1 || input[1] % groups != 0 || input[1] / groups != weight[1] || weight[0] % groups != 0 ||
+      output[0] != input[0] || output[1] != weight[0])
+    return emitOpError("needs channels that match its weight and groups");
+  // Its gradient lays the result out as it does the input, so either must fit in a tensor, with a window for each.
+  double elements = std::max<int64_t>(input[0], 1) * static_cast<double>(std::max({input[1], output[1], int64_t{1}}));
+  for (auto [in, size, out, start, spacing, stride, dilation] :
+       llvm::zip_equal(input.drop_front(2), weight.drop_front(2), output.drop_front(2), getStarts(), getSpacings(),
+                       getStrides(), getDilations())) {
+    if (std::min({in, size, out, spacing, stride, dilation}) < 1 || std::abs(1.0 * start) > maxElements)
+      return emitOpError("needs positive sizes and steps");
+    elements *= (std::max((in - 1.0) * spacing, (out - 1.0) * stride) + (size - 1.0) * dilation + 1) * size;
+  }
+  return require(*this, elements <= maxElements, "is past the limit of 2^40 elements in its windows");
+}
+
 LogicalResult InsertOp::verify() {
   return require(*this, fits(shapeOf(getPiece()), shapeOf(getBase()), getStarts(), Shape(result().rank(), 1)),
                  "must lie inside its base");

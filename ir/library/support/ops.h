@@ -1,0 +1,21 @@
+// The tensor ops, for code that computes with them.
+#pragma once
+
+#include "ir/library/activations.h"
+#include "ir/library/arithmetic.h"
+#include "ir/library/assembly.h"
+#include "ir/library/classification.h"
+#include "ir/library/convolution.h"
+#include "ir/library/creation.h"
+#include "ir/library/gradient.h"
+#include "ir/library/indexing.h"
+#include "ir/library/logic.h"
+#include "ir/library/maths.h"
+#include "ir/library/norms.h"
+#include "ir/library/pooling.h"
+#include "ir/library/products.h"
+#include "ir/library/reductions.h"
+#include "ir/library/sorting.h"
+#include "ir/library/support/operands.h"
+#include "ir/library/support/operators.h"
+#include "ir/library/views.h"
