@@ -1,0 +1,227 @@
+// Fork and join for kernels that take microseconds.
+//
+// Each thread has a contiguous share of a job's tasks, the same from kernel to kernel, so that its rows stay in its
+// cache. It claims that share in a few shrinking chunks, and then claims what others have not reached. The caller
+// sweeps every share, so it never waits for a thread that is asleep or has no processor.
+#include "runtime/core/pool.h"
+
+#include "runtime/core/memory.h"
+#include "runtime/core/system.h"
+
+namespace gradc::core {
+namespace {
+
+constexpr int64_t chunksPerShare = 4;
+/// How many others a worker helps. If all looked at every share, the traffic would grow with the square of the threads.
+constexpr int neighbours = 4;
+/// Waking a sleeper takes as long as several kernels, so workers stay awake through the gaps in and between calls.
+constexpr int64_t patienceNanoseconds = 1'000'000;
+constexpr int spinsPerLook = 512;
+
+template <typename T>
+class Atomic {
+public:
+  T load(int order = __ATOMIC_ACQUIRE) const { return __atomic_load_n(&value, order); }
+  void store(T next, int order = __ATOMIC_RELEASE) { __atomic_store_n(&value, next, order); }
+  void add(T more) { __atomic_fetch_add(&value, more, __ATOMIC_RELEASE); }
+  /// On failure, `expected` becomes the present value.
+  bool replace(T &expected, T next) {
+    return __atomic_compare_exchange_n(&value, &expected, next, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+  }
+
+private:
+  T value;
+};
+
+void relax() {
+#ifdef __aarch64__
+  asm volatile("isb");
+#else
+  __builtin_ia32_pause();
+#endif
+}
+
+int64_t nanoseconds() {
+  system::Time time;
+  system::now(system::monotonicClock, &time);
+  return time.seconds * 1'000'000'000 + time.nanoseconds;
+}
+
+struct Job {
+  int64_t number;
+  abi::Kernel kernel;
+  void *const *buffers;
+  int64_t tasks;
+};
+
+struct Worker {
+  /// Chunks of this share claimed so far, over all jobs. As it never goes back, a late thread's claim on an old job
+  /// fails, and a new job has nothing to reset.
+  alignas(lineBytes) Atomic<int64_t> claimed;
+  alignas(lineBytes) abi::Pool *pool;
+  int index;
+  char *scratch;
+  system::Thread thread;
+};
+
+} // namespace
+} // namespace gradc::core
+
+using namespace gradc::core;
+
+/// It lives in zeroed memory, followed by its workers and their scratch memory. Worker 0 is the caller.
+class gradc::abi::Pool {
+public:
+  static Pool *start(int threads, int64_t scratchBytes) {
+    int64_t headBytes = sizeof(Pool) + threads * sizeof(Worker);
+    Region region = Region::map(headBytes + (threads - 1) * roundUp(scratchBytes));
+    if (!region.start)
+      return nullptr;
+    auto *pool = reinterpret_cast<Pool *>(region.start);
+    pool->region = region;
+    pool->threads = threads;
+    for (int i = 1; i < threads; ++i) {
+      Worker &worker = pool->worker(i);
+      worker.pool = pool;
+      worker.index = i;
+      worker.scratch = region.start + headBytes + (i - 1) * roundUp(scratchBytes);
+      if (system::startThread(&worker.thread, nullptr, serve, &worker) != 0) {
+        pool->stop();
+        return nullptr;
+      }
+      pool->started = i;
+    }
+    return pool;
+  }
+
+  void stop() {
+    posted.store(stopping, __ATOMIC_SEQ_CST);
+    wake();
+    for (int i = 1; i <= started; ++i)
+      system::joinThread(worker(i).thread, nullptr);
+    Region(region).unmap();
+  }
+
+  void run(Kernel newKernel, void *const *newBuffers, int64_t newTasks, char *scratch) {
+    Job job{++jobs, newKernel, newBuffers, newTasks};
+    kernel.store(job.kernel);
+    buffers.store(job.buffers);
+    tasks.store(job.tasks);
+    posted.store(job.number);
+    // With no fence this can miss a worker that is just falling asleep, and then the next job wakes it.
+    if (asleep.load(__ATOMIC_RELAXED))
+      wake();
+
+    delegated += job.tasks;
+    for (int share = 0; share < threads; ++share)
+      delegated -= drain(job, share, scratch);
+    for (int64_t spins = 1; finished.load() != delegated; ++spins) {
+      relax();
+      if (spins % (8 * spinsPerLook) == 0)
+        system::yield();
+    }
+  }
+
+private:
+  static constexpr int64_t stopping = -1;
+
+  Worker &worker(int index) { return reinterpret_cast<Worker *>(this + 1)[index]; }
+
+  /// Does what is left of one share, and returns how many tasks that was.
+  int64_t drain(const Job &job, int share, char *scratch) {
+    int64_t end = job.tasks * (share + 1) / threads, size = end - job.tasks * share / threads;
+    int64_t limit = job.number * chunksPerShare, done = 0;
+    Atomic<int64_t> &claimed = worker(share).claimed;
+    for (int64_t next = claimed.load(); next < limit;) {
+      // Each chunk is half of what remains, and the last is the rest.
+      int64_t remaining = size >> (next % chunksPerShare), after = next + 1 == limit ? 0 : remaining / 2;
+      int64_t following = after == 0 ? limit : next + 1;
+      if (!claimed.replace(next, following))
+        continue;
+      if (remaining > 0)
+        job.kernel(job.buffers, scratch, end - remaining, end - after);
+      done += remaining - after;
+      next = following;
+    }
+    return done;
+  }
+
+  static void *serve(void *argument) {
+    Worker &self = *static_cast<Worker *>(argument);
+    Pool &pool = *self.pool;
+    for (int64_t number = 0; (number = pool.awaitJobAfter(number)) != stopping;) {
+      // These may already belong to a later job, but then no claim succeeds.
+      Job job{number, pool.kernel.load(), pool.buffers.load(), pool.tasks.load()};
+      __builtin_prefetch(static_cast<const void *>(job.buffers));
+      for (int step = 0; step <= neighbours && step < pool.threads; ++step)
+        if (int64_t done = pool.drain(job, (self.index + step) % pool.threads, self.scratch))
+          pool.finished.add(done);
+    }
+    return nullptr;
+  }
+
+  int64_t awaitJobAfter(int64_t last) {
+    for (int64_t deadline = 0;;) {
+      for (int spins = 0; spins < spinsPerLook; ++spins) {
+        if (int64_t number = posted.load(); number != last)
+          return number;
+        relax();
+      }
+      if (deadline == 0) {
+        deadline = nanoseconds() + patienceNanoseconds;
+      } else if (nanoseconds() > deadline) {
+        asleep.store(1, __ATOMIC_SEQ_CST);
+        if (posted.load(__ATOMIC_SEQ_CST) == last)
+          system::call(system::futexCall, &asleep, system::futexWait, 1, nullptr);
+      }
+    }
+  }
+
+  void wake() {
+    asleep.store(0, __ATOMIC_SEQ_CST);
+    system::call(system::futexCall, &asleep, system::futexWake, INT32_MAX);
+  }
+
+  // The line that workers watch holds the whole job.
+  alignas(lineBytes) Atomic<int64_t> posted;
+  Atomic<Kernel> kernel;
+  Atomic<void *const *> buffers;
+  Atomic<int64_t> tasks;
+
+  /// Tasks that workers have done, over all jobs.
+  alignas(lineBytes) Atomic<int64_t> finished;
+
+  // Seldom written.
+  alignas(lineBytes) Atomic<int32_t> asleep;
+  int threads, started;
+  Region region;
+
+  // The caller's own: jobs posted, and tasks that workers have claimed.
+  alignas(lineBytes) int64_t jobs;
+  int64_t delegated;
+};
+
+namespace gradc::core {
+
+abi::Pool *startPool(int threads, int64_t scratchBytes) { return abi::Pool::start(threads, scratchBytes); }
+
+void stopPool(abi::Pool *pool) { pool->stop(); }
+
+int usableProcessors() {
+  uint64_t mask[128] = {};
+  system::affinity(0, sizeof mask, mask);
+  int count = 0;
+  for (uint64_t word : mask)
+    count += __builtin_popcountll(word);
+  return count > 0 ? count : 1;
+}
+
+} // namespace gradc::core
+
+[[gnu::noinline]] void gradc_parallel(gradc::abi::Frame *frame, gradc::abi::Kernel kernel, void *const *buffers,
+                                      int64_t tasks) {
+  if (frame->pool && tasks > 1)
+    frame->pool->run(kernel, buffers, tasks, frame->scratch);
+  else
+    kernel(buffers, frame->scratch, 0, tasks);
+}

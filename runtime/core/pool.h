@@ -1,0 +1,17 @@
+// The threads that share a kernel's tasks.
+#pragma once
+
+#include "runtime/abi.h"
+
+namespace gradc::core {
+
+/// `threads` counts the caller. Null if the system refuses the memory or the threads.
+abi::Pool *startPool(int threads, int64_t scratchBytes);
+void stopPool(abi::Pool *pool);
+int usableProcessors();
+
+} // namespace gradc::core
+
+/// Does every task of `kernel`, on the frame's pool if it has one.
+extern "C" void gradc_parallel(gradc::abi::Frame *frame, gradc::abi::Kernel kernel, void *const *buffers,
+                               int64_t tasks);

@@ -1,0 +1,163 @@
+// The runtime core, under a program written by hand.
+#include "runtime/core/pool.h"
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+using namespace gradc::abi;
+using testing::Each;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+namespace {
+
+constexpr int64_t scratchBytes = 100;
+
+/// Adds one to each task's counter, by way of scratch memory that no other thread may touch meanwhile.
+void countTasks(void *const *buffers, char *scratch, int64_t begin, int64_t end) {
+  ASSERT_EQ(reinterpret_cast<uintptr_t>(scratch) % 64, 0);
+  auto *own = reinterpret_cast<volatile int64_t *>(scratch);
+  auto *counters = static_cast<int64_t *>(buffers[0]);
+  for (int64_t task = begin; task < end; ++task) {
+    *own = counters[task];
+    counters[task] = *own + 1;
+  }
+}
+
+/// Takes a number of tasks, and their counters. A negative number fails a check.
+void runTasks(Frame *frame, void *const *tensors) {
+  int64_t tasks = *static_cast<int64_t *>(tensors[0]);
+  if (tasks < 0)
+    frame->failure = 0;
+  else
+    gradc_parallel(frame, countTasks, tensors + 1, tasks);
+}
+
+/// Each of two tasks ends only when the other has begun.
+void meet(Frame *frame, void *const *) {
+  std::atomic<int> arrived = 0;
+  void *buffers[] = {&arrived};
+  Kernel kernel = [](void *const *shared, char *, int64_t, int64_t) {
+    auto &count = *static_cast<std::atomic<int> *>(shared[0]);
+    for (++count; count < 2;)
+      std::this_thread::yield();
+  };
+  gradc_parallel(frame, kernel, buffers, 2);
+}
+
+/// Copies the state's first bytes out, as they are kept.
+void dump(Frame *frame, void *const *tensors) { std::copy_n(frame->state, 16, static_cast<char *>(tensors[0])); }
+
+constexpr int64_t matrixShape[] = {2, 3}, transposedPadded[] = {1, 3}, groups[] = {2}, dense[] = {1};
+constexpr char matrixStart[] = {1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0}, half[] = {0, 0, 0, 0, 0, 0, '\xe0', '\x3f'};
+constexpr State states[] = {
+    {{"w", DType::int16, {matrixShape, 2}}, Role::parameter, 0, {matrixShape, 2}, transposedPadded, {matrixStart, 12}},
+    {{learningRateState, DType::float64, {groups, 1}}, Role::optimizer, 64, {groups, 1}, dense, {half, 8}},
+    {{seedState, DType::int64, {}}, Role::random, 128, {}, nullptr, {}},
+};
+constexpr Tensor tensors[] = {{"tasks", DType::int64, {}}, {"counters", DType::int64, {groups, 1}}};
+enum EntryIndex { runTasksEntry, meetEntry, dumpEntry };
+constexpr Entry entries[] = {
+    {"run", {tensors, 1}, {tensors + 1, 1}, runTasks}, {"meet", {}, {}, meet}, {"dump", {}, {}, dump}};
+constexpr Dim dims[] = {{"batch", 10}};
+constexpr const char *checks[] = {"negative"};
+
+} // namespace
+
+extern "C" const Program gradc_program = {.dims = {dims, 1},
+                                          .states = {states, 3},
+                                          .entries = {entries, 3},
+                                          .checks = {checks, 1},
+                                          .stateBytes = 136,
+                                          .arenaBytes = 1,
+                                          .scratchBytes = scratchBytes,
+                                          .parallel = 1};
+
+namespace {
+
+class Core : public testing::Test {
+protected:
+  void SetUp() override { ASSERT_EQ(gradc_create(&model), ok); }
+  void TearDown() override { gradc_destroy(model); }
+
+  int run(int64_t tasks, int64_t *counters, const int64_t *sizes = nullptr) {
+    void *arguments[] = {&tasks, counters};
+    return gradc_call(model, runTasksEntry, sizes, arguments);
+  }
+
+  template <typename T>
+  std::vector<T> get(const char *name, size_t count) {
+    std::vector<T> values(count);
+    EXPECT_EQ(gradc_get_state(model, name, values.data(), count * sizeof(T)), ok);
+    return values;
+  }
+
+  Model *model = nullptr;
+};
+
+TEST_F(Core, EveryTaskRunsOnceAtAnyThreadCount) {
+  for (int threads : {1, 2, 3, 7, 0}) {
+    ASSERT_EQ(gradc_set_threads(model, threads), ok);
+    for (int64_t tasks : {0, 1, 2, 3, 5, 8, 17, 64, 1000}) {
+      constexpr int calls = 300;
+      std::vector<int64_t> counters(tasks + 1);
+      counters.back() = calls;
+      for (int call = 0; call < calls; ++call)
+        ASSERT_EQ(run(tasks, counters.data()), ok);
+      ASSERT_THAT(counters, Each(calls)) << threads << " threads, " << tasks << " tasks";
+    }
+  }
+}
+
+TEST_F(Core, ASleepingWorkerIsWoken) {
+  ASSERT_EQ(gradc_set_threads(model, 2), ok);
+  for (int round = 0; round < 3; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    EXPECT_EQ(gradc_call(model, meetEntry, nullptr, nullptr), ok);
+  }
+}
+
+TEST_F(Core, StateIsSeenInPyTorchsLayout) {
+  EXPECT_THAT(get<int16_t>("w", 6), ElementsAre(1, 2, 3, 4, 5, 6));
+  const int16_t next[] = {10, 20, 30, 40, 50, 60};
+  ASSERT_EQ(gradc_set_state(model, "w", next, sizeof next), ok);
+  int16_t kept[8];
+  void *output = kept;
+  ASSERT_EQ(gradc_call(model, dumpEntry, nullptr, &output), ok);
+  EXPECT_THAT(kept, ElementsAre(10, 40, 0, 20, 50, 0, 30, 60));
+}
+
+TEST_F(Core, ResetRestoresTheStartAndSetsTheSeed) {
+  ASSERT_EQ(gradc_set_learning_rate(model, 0.25), ok);
+  EXPECT_THAT(get<double>(learningRateState, 2), ElementsAre(0.25, 0.25));
+  ASSERT_EQ(gradc_reset(model, 7), ok);
+  EXPECT_THAT(get<double>(learningRateState, 2), ElementsAre(0.5, 0.5));
+  EXPECT_THAT(get<int64_t>(seedState, 1), ElementsAre(7));
+}
+
+TEST_F(Core, AFailedCheckGivesItsMessageAndDoesNotLinger) {
+  int64_t counter = 0;
+  EXPECT_EQ(run(-1, &counter), checkFailed);
+  EXPECT_STREQ(gradc_error(model), "negative");
+  EXPECT_EQ(run(1, &counter), ok);
+}
+
+TEST_F(Core, BadArgumentsAreNamed) {
+  auto refused = [&](int status, const char *words) {
+    EXPECT_EQ(status, badArgument);
+    EXPECT_THAT(gradc_error(model), HasSubstr(words));
+  };
+  int64_t number = 12;
+  refused(run(1, &number, &number), "'batch' is 12, but the model was compiled for 10");
+  refused(run(1, nullptr), "'counters' is a null pointer");
+  refused(gradc_call(model, 3, nullptr, nullptr), "no entry point 3");
+  refused(gradc_get_state(model, "v", &number, 8), "no state called 'v'");
+  refused(gradc_set_state(model, "w", &number, 8), "takes 12 bytes, not 8");
+  refused(gradc_set_learning_rate(model, -1), "not negative");
+  refused(gradc_set_threads(model, -1), "not -1");
+}
+
+} // namespace
