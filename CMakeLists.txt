@@ -13,7 +13,9 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 
 find_package(nlohmann_json REQUIRED)
 find_package(Python3 REQUIRED)
+include(cmake/Embed.cmake)
 include(cmake/Layers.cmake)
+configure_file(cmake/version.h.in version.h)
 enable_testing()
 
 add_subdirectory(runtime)

@@ -3,8 +3,11 @@
 add_compile_options(-O2 -ffunction-sections -fdata-sections)
 add_subdirectory(formats)
 
+add_library(gradc_shell_options STATIC options.cpp text.cpp)
+target_link_libraries(gradc_shell_options PRIVATE gradc_formats)
+
 add_library(gradc_shell_objects OBJECT
-  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp options.cpp preview.cpp progress.cpp state.cpp text.cpp
+  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp preview.cpp progress.cpp state.cpp
   commands/bench.cpp commands/info.cpp commands/run.cpp commands/train.cpp)
 
 set(shell ${PROJECT_BINARY_DIR}/runtime/shell.o)
@@ -12,11 +15,11 @@ add_custom_command(
   OUTPUT ${shell}
   COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -fuse-ld=bfd -o prelinked.o -T ${CMAKE_CURRENT_SOURCE_DIR}/prelink.ld
           -Wl,--gc-sections,--undefined=main,--force-group-allocation,--build-id=none
-          $<TARGET_OBJECTS:gradc_shell_objects> $<TARGET_FILE:gradc_formats> ${GRADC_MINIZIP} ${GRADC_ZLIB}
-          -l:libstdc++.a -lgcc -lgcc_eh
+          $<TARGET_OBJECTS:gradc_shell_objects> $<TARGET_FILE:gradc_shell_options> $<TARGET_FILE:gradc_formats>
+          ${GRADC_MINIZIP} ${GRADC_ZLIB} -l:libstdc++.a -lgcc -lgcc_eh
   COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=main prelinked.o
   COMMAND ${CMAKE_OBJCOPY} --strip-unneeded prelinked.o ${shell}
-  DEPENDS gradc_shell_objects $<TARGET_OBJECTS:gradc_shell_objects> gradc_formats prelink.ld
+  DEPENDS gradc_shell_objects $<TARGET_OBJECTS:gradc_shell_objects> gradc_shell_options gradc_formats prelink.ld
   COMMENT "Prelinking runtime/shell.o"
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(gradc_shell ALL DEPENDS ${shell})

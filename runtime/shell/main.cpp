@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <tuple>
 #include <unistd.h>
 
@@ -13,28 +14,22 @@ namespace {
 
 enum ExitStatus { done, badInput, wrongCall };
 
-const Command commands[] = {
-    {"info", "Shows the model's entry points, tensors and state.", nullptr, {}, info},
-    {"run", "Calls an entry point once.", "DATA... ", {"entry", "weights", "resume", "lr", "save", "out"}, run},
-    {"train",
-     "Trains on the data, cut into batches along its first axis.",
-     "DATA... ",
-     {"epochs", "no-shuffle", "lr", "weights", "resume", "save"},
-     train},
-    {"bench",
-     "Times an entry point. Inputs without data are random floats or zero integers.",
-     "[DATA...] ",
-     {"entry", "weights"},
-     bench},
-};
+const std::map<std::string, void (*)(const Options &)> actions = {
+    {"info", info}, {"run", run}, {"train", train}, {"bench", bench}};
 
 std::string overview() {
   const char *name = gradc_describe()->name;
   std::string text = format("usage: %s COMMAND [DATA...] [OPTION...]\n\nA model compiled by gradc. Commands:\n", name);
-  for (const Command &command : commands)
+  for (const Command &command : commands())
     text += format("  %-8s%s\n", command.name, command.summary);
   return text +
          format("\n'%s COMMAND --help' lists a command's options, and '%s --version' names the compiler.", name, name);
+}
+
+std::string usage(const Command &command) {
+  return format("usage: %s %s %s[OPTION...]\n\n%s\n\n", gradc_describe()->name, command.name,
+                command.data ? command.data : "", command.summary) +
+         helpFor(command);
 }
 
 std::string version() {
@@ -44,7 +39,7 @@ std::string version() {
 
 const Command &commandNamed(const std::string &name) {
   Strings names;
-  for (const Command &command : commands) {
+  for (const Command &command : commands()) {
     if (command.name == name)
       return command;
     names.emplace_back(command.name);
@@ -63,14 +58,23 @@ void dispatch(int argc, char **argv) {
   const Command &command = commandNamed(first);
   Options options = parseOptions(command, argc - 1, argv + 1);
   if (options.help || options.version)
-    return printLine(options.help ? helpFor(command) : version());
-  command.run(options);
+    return printLine(options.help ? usage(command) : version());
+  actions.at(command.name)(options);
+}
+
+[[noreturn]] void failInHandler(std::initializer_list<const char *> texts) {
+  for (const char *text : texts)
+    std::ignore = write(STDERR_FILENO, text, std::strlen(text));
+  _exit(badInput);
 }
 
 void onMappedFileLost(int) {
-  for (const char *text : {gradc_describe()->name, ": error: a file shrank or became unreadable while it was in use\n"})
-    std::ignore = write(STDERR_FILENO, text, std::strlen(text));
-  _exit(badInput);
+  failInHandler({gradc_describe()->name, ": error: a file shrank or became unreadable while it was in use\n"});
+}
+
+void onUnknownInstruction(int) {
+  failInHandler({gradc_describe()->name, ": error: this processor lacks instructions of ", gradc_describe()->target,
+                 ", which the model was compiled for; compile it again here, or with --cpu\n"});
 }
 
 int fail(ExitStatus status, const char *message) {
@@ -87,6 +91,7 @@ int main(int argc, char **argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGBUS, onMappedFileLost);
+  std::signal(SIGILL, onUnknownInstruction);
   try {
     dispatch(argc, argv);
     return done;

@@ -1,7 +1,5 @@
 #include "runtime/shell/options.h"
 
-#include "runtime/abi.h"
-
 #include <algorithm>
 #include <charconv>
 #include <getopt.h>
@@ -91,6 +89,22 @@ void store(const Command &command, const Flag &flag, const char *value, Options 
 
 } // namespace
 
+const std::vector<Command> &commands() {
+  static const std::vector<Command> all = {
+      {"info", "Shows the model's entry points, tensors and state.", nullptr, {}},
+      {"run", "Calls an entry point once.", "DATA... ", {"entry", "weights", "resume", "lr", "save", "out"}},
+      {"train",
+       "Trains on the data, cut into batches along its first axis.",
+       "DATA... ",
+       {"epochs", "no-shuffle", "lr", "weights", "resume", "save"}},
+      {"bench",
+       "Times an entry point. Inputs without data are random floats or zero integers.",
+       "[DATA...] ",
+       {"entry", "weights"}},
+  };
+  return all;
+}
+
 Options parseOptions(const Command &command, int argc, char **argv) {
   // getopt_long returns these codes. Those of the flags start past every letter.
   constexpr int positional = 1, missingValue = ':', firstFlag = 256;
@@ -123,8 +137,7 @@ Options parseOptions(const Command &command, int argc, char **argv) {
 }
 
 std::string helpFor(const Command &command) {
-  std::string text = format("usage: %s %s %s[OPTION...]\n\n%s\n\n", gradc_describe()->name, command.name,
-                            command.data ? command.data : "", command.summary);
+  std::string text;
   if (command.data)
     text += "DATA is any of:\n"
             "  NAME=FILE.npy         one input from a NumPy file\n"

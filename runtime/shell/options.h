@@ -34,11 +34,14 @@ struct Command {
   const char *data;
   /// Those that it takes besides the ones that every command does.
   Strings flags;
-  void (*run)(const Options &);
 };
+
+/// What the executable can do. `gradc` passes the same commands on to it.
+const std::vector<Command> &commands();
 
 /// `argv[0]` is the command's name.
 Options parseOptions(const Command &command, int argc, char **argv);
+/// Explains DATA and the options, but gives no usage line.
 std::string helpFor(const Command &command);
 
 } // namespace gradc::shell

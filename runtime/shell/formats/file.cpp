@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utility>
 
 namespace gradc::formats {
 
@@ -48,12 +49,12 @@ bool hasExtension(std::string_view path, std::string_view extension) {
          strncasecmp(path.data() + path.size() - extension.size(), extension.data(), extension.size()) == 0;
 }
 
-AtomicFile::AtomicFile(const std::string &path)
+AtomicFile::AtomicFile(const std::string &path, bool executable)
     : path(path), temporary(path + "." + std::to_string(getpid()) + ".tmp") {
   // A rename would replace a device, and would refuse a directory only after all the work.
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
     throw Error("cannot write: not a regular file");
-  descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+  descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, executable ? 0777 : 0666);
   if (descriptor < 0)
     failWithErrno("cannot write");
 }
@@ -73,7 +74,9 @@ void AtomicFile::write(const void *data, size_t size) {
 }
 
 void AtomicFile::commit() {
-  if (fsync(descriptor) != 0 || std::rename(temporary.c_str(), path.c_str()) != 0)
+  // A program cannot be started while its file is open for writing.
+  if (fsync(descriptor) != 0 || close(std::exchange(descriptor, -1)) != 0 ||
+      std::rename(temporary.c_str(), path.c_str()) != 0)
     failWithErrno("cannot write");
 }
 

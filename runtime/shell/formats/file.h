@@ -23,7 +23,7 @@ bool hasExtension(std::string_view path, std::string_view extension);
 /// A file that takes its name, whole and on the disk, only when it is committed.
 class AtomicFile {
 public:
-  explicit AtomicFile(const std::string &path);
+  explicit AtomicFile(const std::string &path, bool executable = false);
   AtomicFile(const AtomicFile &) = delete;
   ~AtomicFile();
 

@@ -1,0 +1,33 @@
+// The `abi::Program` that tells the runtime core about a model.
+#pragma once
+
+#include "codegen/cpu/emit.h"
+#include "ir/dialect/dialect.h"
+
+#include "llvm/IR/Module.h"
+
+namespace gradc::machine {
+
+constexpr const char *programSymbol = "gradc_program";
+/// The entry that becomes `abi::Program::initialize`.
+constexpr const char *initializeEntry = "initialize";
+
+struct NamedTensor {
+  llvm::StringRef name;
+  mlir::RankedTensorType type;
+};
+
+/// An entry point as its callers see it.
+struct Signature {
+  llvm::StringRef name;
+  llvm::SmallVector<NamedTensor> inputs, outputs;
+};
+
+/// In the order of `abi::Program::entries`.
+std::vector<Signature> signaturesOf(mlir::ModuleOp graph);
+llvm::StringRef nameOf(mlir::ModuleOp graph);
+
+/// Defines `programSymbol` in `code`, which holds the functions of `loops`.
+void describe(llvm::Module &code, mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target);
+
+} // namespace gradc::machine

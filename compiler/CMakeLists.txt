@@ -1,0 +1,10 @@
+find_package(CLI11 REQUIRED)
+add_subdirectory(json)
+
+gradc_library(gradc_compiler SOURCES cache.cpp compile.cpp load.cpp output/c_interface.cpp output/files.cpp
+              USES gradc_json gradc_passes gradc_codegen gradc_machine gradc_formats)
+gradc_embed(gradc_compiler gradc_shell_object ${PROJECT_BINARY_DIR}/runtime/shell.o gradc_shell)
+
+gradc_executable(gradc SOURCES main.cpp USES gradc_compiler gradc_shell_options CLI11::CLI11)
+gradc_executable(gradc-opt SOURCES opt.cpp USES gradc_passes)
+install(TARGETS gradc)

@@ -1,0 +1,58 @@
+#include "compiler/cache.h"
+
+#include "ir/error.h"
+
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/CachePruning.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+
+namespace gradc {
+namespace {
+
+/// The graph's bytecode covers all that was read: its weights, its dims, and the names that messages cite.
+std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options) {
+  std::string bytes;
+  raw_string_ostream key(bytes);
+  sys::fs::file_status compiler;
+  sys::fs::status("/proc/self/exe", compiler);
+  const Target &target = options.target;
+  key << formatv("{0} {1} {2} {3} {4} {5}\n", compiler.getSize(),
+                 compiler.getLastModificationTime().time_since_epoch().count(), target.triple, target.cpu,
+                 target.features, options.optimize);
+  if (mlir::failed(mlir::writeBytecodeToFile(graph, key)))
+    throw std::logic_error("the graph has no bytecode");
+  return toHex(BLAKE3::hash<16>(arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
+}
+
+SmallString<128> cacheFolder() {
+  SmallString<128> folder;
+  if (!sys::path::cache_directory(folder))
+    throw UserError("gradc: error: there is no folder to keep compiled models in; set XDG_CACHE_HOME");
+  sys::path::append(folder, "gradc");
+  if (std::error_code error = sys::fs::create_directories(folder, /*IgnoreExisting=*/true, sys::fs::owner_all))
+    throw UserError(
+        formatv("{0}: error: cannot create it: {1}; set XDG_CACHE_HOME to another folder", folder, error.message()));
+  return folder;
+}
+
+} // namespace
+
+std::string cachedExecutable(mlir::ModuleOp graph, const CompileOptions &options) {
+  SmallString<128> folder = cacheFolder();
+  // Pruning touches only files with this prefix.
+  std::string path = (folder + "/llvmcache-" + keyOf(graph, options)).str();
+  if (!sys::fs::can_execute(path)) {
+    CachePruningPolicy policy;
+    policy.MaxSizeBytes = int64_t{2} << 30;
+    pruneCache(folder, policy);
+    compile(graph, Emit::exe, path, options);
+  }
+  return path;
+}
+
+} // namespace gradc

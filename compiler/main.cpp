@@ -1,0 +1,257 @@
+// The `gradc` command.
+#include "compiler/cache.h"
+#include "compiler/json/reference.h"
+#include "compiler/load.h"
+#include "ir/error.h"
+#include "runtime/shell/options.h"
+#include "version.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Signals.h"
+#include "llvm/Support/thread.h"
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <unistd.h>
+
+namespace gradc {
+namespace {
+
+using shell::Strings;
+using shell::UsageError;
+
+enum ExitStatus { done, badInput, wrongCall, ourFault = 70 };
+
+const std::vector<std::pair<std::string, Emit>> emitKinds = {{"exe", Emit::exe},        {"shared", Emit::shared},
+                                                             {"static", Emit::archive}, {"object", Emit::object},
+                                                             {"llvm", Emit::llvm},      {"asm", Emit::assembly}};
+
+/// The pair in `choices` that `word` names.
+template <typename Choices>
+auto choose(const std::string &kind, const std::string &word, const Choices &choices) {
+  Strings names;
+  for (const auto &choice : choices)
+    if (names.emplace_back(choice.first) == word)
+      return choice;
+  throw UsageError("unknown " + kind + " '" + word + "' (there are " + shell::join(names) + ")" +
+                   shell::suggestion(word, names));
+}
+
+[[noreturn]] void refuseMissing(const std::string &feature) {
+  throw UsageError("this version of gradc does not " + feature);
+}
+
+/// The graph, and the options of every command that compiles one.
+class Source {
+public:
+  void addOptions(CLI::App &command) {
+    command.add_option("GRAPH", path, "a .json graph file, or a .mlir file from 'gradc inspect'")
+        ->required()
+        ->type_name("");
+    command.add_option("--dim", dims, "another size for a named dim")->type_name("NAME=SIZE")->allow_extra_args(false);
+    command.add_option("--cpu", cpu, "the processor, such as x86-64-v3 (default: this machine's)")->type_name("NAME");
+    command.add_option("--triple", triple, "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)")
+        ->type_name("T");
+    command.add_option("--target", device, "cpu")->type_name("DEVICE");
+    command.add_option("-O", level, "0 turns off simplifying, fusion and layouts (default 1)")
+        ->check(CLI::Range(0, 1).description(""))
+        ->type_name("LEVEL");
+    command.add_option("--arch", architecture)->group("");
+  }
+
+  CompileOptions options() const {
+    if (device == "cuda" || !architecture.empty())
+      refuseMissing("compile for CUDA");
+    if (device != "cpu")
+      throw UsageError("unknown target '" + device + "' (there is only cpu)");
+    if (llvm::StringRef(cpu).contains(','))
+      refuseMissing("compile for several processors at once");
+    return {Target::find(triple, cpu), level > 0};
+  }
+
+  mlir::OwningOpRef<mlir::ModuleOp> load() { return loadGraph(context, path, sizes()); }
+
+  std::string path;
+
+private:
+  std::map<std::string, int64_t> sizes() const {
+    std::map<std::string, int64_t> result;
+    for (const std::string &dim : dims) {
+      auto [name, text] = llvm::StringRef(dim).rsplit('=');
+      if (text.contains(','))
+        refuseMissing("compile for several sizes of a dim at once");
+      int64_t size = 0;
+      if (name.empty() || text.getAsInteger(10, size) || size < 0)
+        throw UsageError("--dim needs a name and a size, as in batch=64, not '" + dim + "'");
+      if (!result.emplace(name, size).second)
+        throw UsageError("--dim gives '" + name.str() + "' twice");
+    }
+    return result;
+  }
+
+  Strings dims;
+  std::string cpu, triple, device = "cpu", architecture;
+  int level = 1;
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+};
+
+std::vector<char *> argumentVector(Strings &arguments) {
+  std::vector<char *> pointers;
+  for (std::string &argument : arguments)
+    pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// Compiles what `command` needs, and becomes the executable.
+void startModel(Source &source, const shell::Command &command, const Strings &rest) {
+  Strings arguments{"gradc", command.name};
+  llvm::append_range(arguments, rest);
+  std::vector<char *> argv = argumentVector(arguments);
+  shell::Options parsed = shell::parseOptions(command, static_cast<int>(arguments.size()) - 1, argv.data() + 1);
+
+  CompileOptions options = source.options();
+  mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
+  if (llvm::StringRef name = command.name; name != "info")
+    keepOnlyEntry(*graph, name == "train" ? "train_step" : parsed.entry);
+  std::string executable = cachedExecutable(*graph, options);
+  execv(executable.c_str(), argv.data());
+  throw UserError(executable + ": error: cannot start it: " + std::strerror(errno));
+}
+
+class CommandLine {
+public:
+  CommandLine() {
+    app.set_version_flag("--version", compilerVersion, "show the version");
+    app.set_help_flag("-h,--help", "show this text");
+    app.require_subcommand(0, 1);
+    app.footer("'gradc COMMAND --help' lists a command's options.");
+    addCompile();
+    for (const shell::Command &command : shell::commands())
+      addModelCommand(command);
+    addInspect();
+    addReferences();
+  }
+
+  void run(int argc, char **argv) {
+    if (argc < 2)
+      throw UsageError("a command is needed\n" + app.help());
+    if (argv[1][0] != '-')
+      choose("command", argv[1], llvm::map_to_vector(app.get_subcommands({}), [](CLI::App *command) {
+               return std::pair(command->get_name(), command);
+             }));
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::Success &request) {
+      std::ostringstream text;
+      app.exit(request, text);
+      llvm::outs() << text.str();
+    } catch (const CLI::ParseError &error) {
+      throw UsageError(error.what());
+    }
+  }
+
+private:
+  void addCompile() {
+    CLI::App &command = *app.add_subcommand("compile", "Writes an executable, a library or an object file.");
+    source.addOptions(command);
+    command.add_option("-o,--output", output, "the file to write")->required()->type_name("OUT");
+    command.add_option("--emit", emit, "exe (the default), llvm, asm; or, with a C header, shared, static, object")
+        ->type_name("KIND");
+    command.callback([this] {
+      if (emit == "ptx")
+        refuseMissing("compile for CUDA");
+      Emit kind = choose("--emit kind", emit, emitKinds).second;
+      if (llvm::sys::fs::equivalent(source.path, output))
+        throw UsageError("-o names the graph itself");
+      CompileOptions options = source.options();
+      compile(*source.load(), kind, output, options);
+    });
+  }
+
+  void addModelCommand(const shell::Command &model) {
+    CLI::App &command = *app.add_subcommand(model.name, model.summary);
+    source.addOptions(command);
+    command.allow_extras();
+    command.footer("GRAPH is compiled, or found in the cache. What follows it goes to the executable.\n\n" +
+                   shell::helpFor(model));
+    command.callback([this, &command, &model] { startModel(source, model, command.remaining()); });
+  }
+
+  void addInspect() {
+    CLI::App &command = *app.add_subcommand("inspect", "Prints the graph as it is after a stage of the compiler.");
+    source.addOptions(command);
+    command.add_option("--stage", stage, "one of those below (default graph)")->type_name("STAGE");
+    command.add_option("--html", output)->group("");
+    std::string list = "Stages, in order:";
+    for (const auto &[name, summary] : stages())
+      list += llvm::formatv("\n  {0,-12}{1}", name, summary);
+    command.footer(list);
+    command.callback([this] {
+      if (!output.empty())
+        refuseMissing("write HTML");
+      choose("stage", stage, stages());
+      CompileOptions options = source.options();
+      llvm::outs() << inspect(*source.load(), stage, options);
+    });
+  }
+
+  void addReferences() {
+    CLI::App &ops = *app.add_subcommand("ops", "Lists every op, layer and optimizer with its signature.");
+    ops.add_flag("--markdown", markdown, "print a Markdown page");
+    ops.callback([this] { printOps(llvm::outs(), markdown); });
+    app.add_subcommand("schema", "Prints the JSON Schema of graph files, for editors.")->callback([] {
+      printSchema(llvm::outs());
+    });
+  }
+
+  CLI::App app{"Compiles a tensor graph, with its gradients and optimizer, to a standalone program or library.",
+               "gradc"};
+  Source source;
+  std::string output, emit = "exe", stage = "graph";
+  bool markdown = false;
+};
+
+int report(ExitStatus status, const llvm::Twine &message) {
+  llvm::errs() << message << '\n';
+  return status;
+}
+
+int runCommand(int argc, char **argv) {
+  try {
+    CommandLine().run(argc, argv);
+    llvm::outs().flush();
+    std::error_code error = llvm::outs().error();
+    llvm::outs().clear_error();
+    // A reader such as `head` may leave early.
+    if (error && error != std::errc::broken_pipe)
+      return report(badInput, "gradc: error: cannot write the result: " + error.message());
+    return done;
+  } catch (const UsageError &error) {
+    return report(wrongCall, llvm::Twine("gradc: error: ") + error.what());
+  } catch (const UserError &error) {
+    return report(badInput, error.what());
+  } catch (const std::bad_alloc &) {
+    return report(badInput, "gradc: error: out of memory");
+  } catch (const std::exception &error) {
+    return report(ourFault, llvm::Twine("gradc: internal error: ") + error.what());
+  }
+}
+
+} // namespace
+} // namespace gradc
+
+int main(int argc, char **argv) {
+  using namespace gradc;
+  llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+  llvm::sys::AddSignalHandler([](void *) { _exit(report(ourFault, "gradc: internal error: the compiler crashed")); },
+                              nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+
+  // Passes recurse along chains of ops, which can be as long as the graph.
+  constexpr std::optional<unsigned> stackBytes = 1U << 30;
+  int status = done;
+  llvm::thread(stackBytes, [&] { status = runCommand(argc, argv); }).join();
+  return status;
+}

@@ -1,0 +1,95 @@
+#include "compiler/output/files.h"
+
+#include "ir/error.h"
+#include "runtime/shell/formats/error.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Program.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace llvm;
+
+extern "C" const char gradc_shell_object[], gradc_shell_object_end[];
+
+namespace gradc {
+namespace {
+
+void check(std::error_code error, const Twine &action) {
+  if (error)
+    throw UserError(("gradc: error: cannot " + action + ": " + error.message()).str());
+}
+
+std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags) {
+  ErrorOr<std::string> cc = sys::findProgramByName("cc");
+  check(cc.getError(), "find 'cc', which does the linking");
+  SmallString<128> folder;
+  check(sys::fs::createUniqueDirectory("gradc", folder), "create a temporary folder");
+  scope_exit cleanUp([&] { std::ignore = sys::fs::remove_directories(folder); });
+
+  std::string output = (folder + "/linked").str();
+  std::vector<std::string> command{*cc, "-o", output};
+  for (auto [index, object] : enumerate(objects)) {
+    std::error_code error;
+    raw_fd_ostream file(command.emplace_back((folder + "/" + Twine(index) + ".o").str()), error);
+    check(error, "write " + command.back());
+    file << object;
+    file.close();
+    error = file.error();
+    file.clear_error();
+    check(error, "write " + command.back());
+  }
+  append_range(command, map_range(flags, [](StringRef flag) { return flag.str(); }));
+  command.insert(command.end(), {"-Wl,--as-needed", "-lm", "-lpthread"});
+  if (sys::ExecuteAndWait(*cc, SmallVector<StringRef>(command.begin(), command.end())) != 0)
+    throw UserError("gradc: error: 'cc' could not link the model");
+
+  auto linked = MemoryBuffer::getFile(output);
+  check(linked.getError(), "read " + output);
+  return (*linked)->getBuffer().str();
+}
+
+} // namespace
+
+OutputFile::OutputFile(std::string path, bool executable) : path(std::move(path)) {
+  attempt([&] { file.emplace(this->path, executable); });
+}
+
+void OutputFile::write(StringRef contents) {
+  attempt([&] {
+    file->write(contents.data(), contents.size());
+    file->commit();
+  });
+}
+
+void OutputFile::attempt(function_ref<void()> action) {
+  try {
+    action();
+  } catch (const formats::Error &error) {
+    throw UserError(path + ": error: " + error.what());
+  }
+}
+
+void checkLinkable(const Target &target) {
+  if (Triple(target.triple).getArch() != Triple(sys::getProcessTriple()).getArch())
+    throw UserError("gradc: error: cannot link for " + target.triple +
+                    " on this machine; use --emit static or --emit object, and link with that system's tools");
+}
+
+std::string linkExecutable(StringRef object) {
+  return link({object, std::string_view(gradc_shell_object, gradc_shell_object_end)}, {});
+}
+
+std::string linkSharedLibrary(StringRef object) { return link(object, {"-shared", "-Wl,-Bsymbolic,-z,defs"}); }
+
+std::string archive(StringRef memberName, StringRef object) {
+  NewArchiveMember member(MemoryBufferRef(object, memberName));
+  return cantFail(writeArchiveToBuffer(member, SymtabWritingMode::NormalSymtab, object::Archive::K_GNU,
+                                       /*Deterministic=*/true, /*Thin=*/false))
+      ->getBuffer()
+      .str();
+}
+
+} // namespace gradc
