@@ -27,7 +27,7 @@ configure:
 	@test -f build/build.ninja || cmake --preset default
 
 demo: all
-	python3 examples/iris/demo.py $(gradc) build/demo
+	python3 examples/train_iris.py $(gradc) build/demo
 
 test: configure $(venv)/ready
 	$(call install,$(test_packages))

@@ -1,0 +1,82 @@
+"""A workload in PyTorch, eager or through Inductor, and in ONNX Runtime by way of PyTorch's exporter."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from workload import THREADS, Call, Node, Workload
+
+
+class GraphModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+    def __init__(self, workload: Workload):
+        super().__init__()
+        self.workload = workload
+        for name, node in workload.nodes.items():
+            if node["op"].startswith("nn."):
+                kwargs = {k: getattr(torch, v) if k == "dtype" else v for k, v in node["kwargs"].items()}
+                self.add_module(name, getattr(torch.nn, node["op"].removeprefix("nn."))(**kwargs))
+        self.load_state_dict({name: torch.tensor(value) for name, value in np.load(workload.weights_file).items()})
+        self.train(workload.entry != "forward")
+
+    def apply_node(self, node: Node, *args: Any) -> Any:
+        op = node["op"]
+        if op.startswith("nn."):
+            return getattr(self, node["name"])(*args)
+        return getattr(torch.nn.functional if hasattr(torch.nn.functional, op) else torch, op)(*args)
+
+    def forward(self, inputs: dict[str, Any]) -> list[Any]:
+        return self.workload.results(inputs, self.apply_node, torch.func)
+
+
+def load_inputs(workload: Workload) -> dict[str, Any]:
+    return {name: torch.tensor(value) for name, value in np.load(workload.inputs_file).items()}
+
+
+def eager(workload: Workload, compiled: bool = False) -> Call:
+    module: Any = GraphModule(workload).to(memory_format=torch.channels_last)
+    inputs = {
+        k: v.to(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in load_inputs(workload).items()
+    }
+    if compiled:
+        module = torch.compile(module, dynamic=False, options={"freezing": workload.entry == "forward"})
+
+    if workload.entry == "forward":
+        torch.set_grad_enabled(False)
+        return lambda: module(inputs)
+
+    if workload.entry == "gradients":
+        sources = [inputs[name].requires_grad_() for name in workload.graph["wrt"]]
+
+        def gradients() -> list[Any]:
+            (loss,) = module(inputs)
+            return [loss.detach(), *torch.autograd.grad(loss, sources)]
+
+        return gradients
+
+    settings = dict(workload.graph["optimizer"])
+    optimizer = getattr(torch.optim, settings.pop("name"))(module.parameters(), fused=True, **settings)
+
+    def train_step() -> list[Any]:
+        (loss,) = module(inputs)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return [loss.detach()]
+
+    return train_step
+
+
+def inductor(workload: Workload) -> Call:
+    return eager(workload, compiled=True)
+
+
+def onnxruntime(workload: Workload) -> Call:
+    import onnxruntime
+
+    path, inputs = workload.folder / "model.onnx", load_inputs(workload)
+    torch.onnx.export(GraphModule(workload), (), path, kwargs={"inputs": inputs}, input_names=list(inputs))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(path, options)
+    arrays = {name: value.numpy() for name, value in inputs.items()}
+    return lambda: session.run(None, arrays)
