@@ -19,6 +19,7 @@ gradc_library(gradc_ir SOURCES
   dialect/views.cpp
   error.cpp
   index.cpp
+  loop.cpp
   primitives.cpp
   tensor.cpp
 )

@@ -68,6 +68,16 @@ def GradOp : GraphOp<"grad", "The gradient of `output`, weighted by `seed`, for 
   let assemblyFormat = "$output `,` $seed `wrt` $inputs attr-dict `:` functional-type(operands, results)";
 }
 
+def JacobianOp : ValueOp<"jacobian", "The derivative of each element of `output` for each element of `input`",
+                         [AllElementTypesMatch<["input", "result"]>]> {
+  let description = [{
+    The result has the dimensions of `output`, then those of `input`. The first `batch_dims` of both number samples, and
+    stand only once: each sample of `output` is differentiated for the same sample of `input`.
+  }];
+  let arguments = (ins FloatTensor:$output, FloatTensor:$input, I64Attr:$batch_dims);
+  let assemblyFormat = "$output `wrt` $input `batch_dims` $batch_dims attr-dict `:` functional-type(operands, results)";
+}
+
 } // hasVerifier
 
 def DetachOp : SameTypeOp<"detach", "`input`, with no gradient", [HasGradient, HasDecomposition]> {

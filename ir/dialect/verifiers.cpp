@@ -201,6 +201,15 @@ LogicalResult GradOp::verify() {
   return require(*this, getInputs().getTypes() == getResultTypes(), "must give a gradient of each input's type");
 }
 
+LogicalResult JacobianOp::verify() {
+  Dims output = shapeOf(getOutput()), input = shapeOf(getInput());
+  uint64_t shared = getBatchDims();
+  return require(*this,
+                 shared <= input.size() && output.take_front(shared) == input.take_front(shared) &&
+                     llvm::equal(shapeOf(getResult()), llvm::concat<const int64_t>(output, input.drop_front(shared))),
+                 "must have the dimensions of its output, then those of its input that are not batch dims");
+}
+
 LogicalResult StateOp::verify() {
   return require(*this, !getInitial() || getInitial()->getType() == getType(), "must start as a value of its type");
 }
