@@ -109,9 +109,9 @@ def main() -> None:
     if unknown := set(options.workloads) - set(names):
         parser.error(f"there is no workload {min(unknown)}; there are {', '.join(names)}")
 
-    # A limit on one library's threads would hobble the peers.
-    for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ.pop(variable, None)
+    # Settings that limit a library's threads or instructions would hobble the peers.
+    for variable in [name for name in os.environ if name.startswith(("OPENBLAS_", "OMP_", "MKL_"))]:
+        del os.environ[variable]
     os.environ.update(PEER_SETTINGS)
 
     engines = ["gradc", *options.peers]

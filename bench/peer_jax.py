@@ -1,4 +1,4 @@
-"""A workload in JAX, compiled whole by XLA, in the layouts that XLA likes on a CPU: channels last, weights [in, out]."""
+"""A workload in JAX, compiled whole by XLA, in its best layouts for a CPU: channels last, weights [in, out]."""
 
 from collections.abc import Callable
 from typing import Any

@@ -31,8 +31,7 @@ Triple findTriple(const std::string &name) {
   bool known = triple.getArch() == Triple::x86_64 || triple.getArch() == Triple::aarch64;
   if (!known || !triple.isOSLinux() || !triple.isOSBinFormatELF() || triple.isX32() ||
       triple.getEnvironment() == Triple::GNUILP32)
-    throw UserError(formatv(
-        "gradc: error: cannot compile for '{0}'; the triples are x86_64-linux-gnu and aarch64-linux-gnu", name));
+    throw UserError(formatv("cannot compile for '{0}'; the triples are x86_64-linux-gnu and aarch64-linux-gnu", name));
   return triple;
 }
 
@@ -44,7 +43,7 @@ void checkCpu(const Triple &triple, StringRef cpu) {
     AArch64::fillValidCPUArchList(known);
   if (!is_contained(known, cpu))
     throw UserError(formatv(
-        "gradc: error: '{0}' is not an {1} processor; did you mean '{2}'?", cpu, triple.getArchName(),
+        "'{0}' is not an {1} processor; did you mean '{2}'?", cpu, triple.getArchName(),
         *min_element(known, [&](StringRef a, StringRef b) { return cpu.edit_distance(a) < cpu.edit_distance(b); })));
 }
 

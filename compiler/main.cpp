@@ -66,7 +66,11 @@ public:
       throw UsageError("unknown target '" + device + "' (there is only cpu)");
     if (llvm::StringRef(cpu).contains(','))
       refuseMissing("compile for several processors at once");
-    return {Target::find(triple, cpu), level > 0};
+    try {
+      return {Target::find(triple, cpu), level > 0};
+    } catch (const UserError &error) {
+      throw UsageError(error.what());
+    }
   }
 
   mlir::OwningOpRef<mlir::ModuleOp> load() { return loadGraph(context, path, sizes()); }
@@ -134,14 +138,14 @@ public:
   }
 
   void run(int argc, char **argv) {
-    if (argc < 2)
-      throw UsageError("a command is needed\n" + app.help());
-    if (argv[1][0] != '-')
+    if (argc > 1 && argv[1][0] != '-')
       choose("command", argv[1], llvm::map_to_vector(app.get_subcommands({}), [](CLI::App *command) {
                return std::pair(command->get_name(), command);
              }));
     try {
       app.parse(argc, argv);
+      if (app.get_subcommands().empty())
+        throw UsageError("a command is needed\n" + app.help());
     } catch (const CLI::Success &request) {
       std::ostringstream text;
       app.exit(request, text);

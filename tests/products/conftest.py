@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from support.commands import IRIS, call
+
+
+@pytest.fixture(scope="session")
+def iris(gradc, tmp_path_factory):
+    path = tmp_path_factory.mktemp("iris") / "iris"
+    call(gradc, "compile", IRIS, "-o", path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def flowers(tmp_path_factory):
+    """Files of made-up data for the Iris graph: one batch, and 35 rows."""
+    folder, random = tmp_path_factory.mktemp("flowers"), np.random.default_rng(0)
+    x, target = random.standard_normal((35, 4), np.float32), random.integers(3, size=35)
+    np.savez(folder / "batch.npz", x=x[:10], target=target[:10])
+    np.savez(folder / "rows.npz", x=x, target=target)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,177 @@
+"""The gradc command: its options, its cache, its dumps and its refusals."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from support.commands import IRIS, call, node, refusal, result, write_graph
+
+COMMANDS = ["compile", "info", "run", "train", "bench", "inspect", "ops", "schema"]
+
+
+def graph_stages(gradc):
+    listed = call(gradc, "inspect", "--help").stdout.split("Stages, in order:")[1]
+    names = [line.split()[0] for line in listed.strip().splitlines()]
+    return names[: names.index("loops")]
+
+
+def test_help_and_version(gradc):
+    assert re.fullmatch(r"gradc \d+\.\d+\.\d+\n", call(gradc, "--version").stdout)
+    overview = call(gradc, "--help").stdout
+    for command in COMMANDS:
+        assert f"  {command} " in overview
+        assert f"gradc {command}" in call(gradc, command, "--help").stdout
+    assert "--epochs N" in call(gradc, "train", "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "a command is needed"),
+        (["--"], "a command is needed"),
+        (["complie"], "did you mean 'compile'?"),
+        (["compile"], "GRAPH"),
+        (["compile", IRIS], "--output"),
+        (["compile", IRIS, "-o", "a", "--fast"], "--fast"),
+        (["compile", IRIS, "-o", "a", "--emit", "statc"], "did you mean 'static'?"),
+        (["compile", IRIS, "-o", "a", "--emit", "ptx"], "does not compile for CUDA"),
+        (["compile", IRIS, "-o", "a", "--target", "cuda"], "does not compile for CUDA"),
+        (["compile", IRIS, "-o", "a", "--cpu", "haswell,znver4"], "several processors"),
+        (["compile", IRIS, "-o", "a", "--triple", "x86_64-linux-gnu", "--cpu", "haswel"], "did you mean 'haswell'?"),
+        (["compile", IRIS, "-o", "a", "--triple", "x86_64-linux-gnu", "--cpu", "i386"], "not an x86_64 processor"),
+        (["compile", IRIS, "-o", "a", "--triple", "riscv64-linux-gnu"], "cannot compile for"),
+        (["compile", IRIS, "-o", "a", "--dim", "batch=1,8"], "several sizes"),
+        (["compile", IRIS, "-o", "a", "--dim", "batch"], "as in batch=64"),
+        (["compile", IRIS, "-o", "a", "--dim", "batch=-1"], "as in batch=64"),
+        (["compile", IRIS, "-o", "a", "--dim", "batch=1", "--dim", "batch=2"], "twice"),
+        (["inspect", IRIS, "--stage", "lops"], "did you mean 'loops'?"),
+        (["train", IRIS, "--epoks", "3"], "did you mean '--epochs'?"),
+        (["run", IRIS, "--epochs", "3"], "run does not take --epochs"),
+    ],
+)
+def test_a_wrong_call(gradc, arguments, words):
+    assert words in refusal(gradc, *arguments, status=2)
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["absent.json", "-o", "a"], "absent.json: error"),
+        (["absent.mlir", "-o", "a"], "absent.mlir: error: cannot read"),
+        (["model.onnx", "-o", "a"], "does not read ONNX"),
+        (["model.txt", "-o", "a"], "a graph is a .json or .mlir file"),
+        ([IRIS, "-o", "absent/a"], "absent/a: error: cannot write"),
+        ([IRIS, "-o", "."], "not a regular file"),
+        ([IRIS, "-o", "a", "--dim", "bach=3"], "'batch'"),
+    ],
+)
+def test_bad_input_leaves_no_file(gradc, arguments, words):
+    assert words in refusal(gradc, "compile", *arguments)
+    assert os.listdir() == []
+
+
+def test_the_graph_is_never_overwritten(gradc):
+    Path("iris.json").write_text(IRIS.read_text())
+    assert "the graph itself" in refusal(gradc, "compile", "iris.json", "-o", "./iris.json", status=2)
+    assert Path("iris.json").read_text() == IRIS.read_text()
+
+
+def test_a_full_disk_is_an_error(gradc):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([gradc, "ops"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert "cannot write" in done.stderr
+
+
+def test_compiling_twice_gives_the_same_bytes(gradc, iris):
+    call(gradc, "compile", IRIS, "-o", "again")
+    assert Path("again").read_bytes() == iris.read_bytes()
+
+
+def test_dim_changes_a_size(gradc):
+    info = result(gradc, "info", IRIS, "--dim", "batch=3")
+    assert info["dims"] == {"batch": 3}
+    assert info["entries"]["forward"]["outputs"] == [{"name": "logits", "dtype": "float32", "shape": [3, 3]}]
+
+
+def test_run_passes_its_arguments_on(gradc, iris, flowers):
+    arguments = flowers / "batch.npz", "--entry=gradients", "--seed", 5
+    assert result(gradc, "run", IRIS, *arguments) == result(iris, "run", *arguments)
+    message = refusal(gradc, "run", IRIS, flowers / "batch.npz", "--entry", "gradient", status=2)
+    assert "did you mean 'gradients'?" in message
+
+
+def test_the_cache_follows_the_graph_and_its_weights(gradc, tmp_path):
+    graph = write_graph(
+        tmp_path / "scale.json",
+        inputs={"x": {"shape": []}},
+        parameters={"w": {"shape": []}},
+        weights="w.safetensors",
+        nodes=[node("y", "mul", "x", "w")],
+        outputs=["y"],
+    )
+
+    def run(weight):
+        save_file({"w": np.array(weight, np.float32)}, "w.safetensors")
+        y = result(gradc, "run", graph, "x=3", env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")})["y"]
+        return y, {path.stat().st_ino for path in tmp_path.glob("cache/gradc/llvmcache-*")}
+
+    y, first = run(2)
+    assert (y, len(first)) == (6, 1)
+    assert run(2) == (6, first)
+    y, second = run(5)
+    assert y == 15
+    assert second > first
+
+
+def test_every_graph_stage_compiles_again(gradc, iris, flowers):
+    arguments = flowers / "rows.npz", "--epochs", 2
+    expected = result(iris, "train", *arguments)["losses"]
+    for stage in graph_stages(gradc):
+        Path("dump.mlir").write_text(call(gradc, "inspect", IRIS, "--stage", stage).stdout)
+        call(gradc, "compile", "dump.mlir", "-o", stage)
+        assert result(f"./{stage}", "train", *arguments)["losses"] == expected, stage
+        message = refusal(f"./{stage}", "train", flowers / "batch.npz", f"target={[3] * 10}")
+        assert "node 'loss' (cross_entropy)" in message, stage
+
+
+def test_the_stages_after_the_graph(gradc):
+    for stage, words in [("loops", "@entry.train_step"), ("llvm", "@iris_train_step("), ("asm", "iris_train_step:")]:
+        text = call(gradc, "inspect", IRIS, "--stage", stage).stdout
+        assert words in text
+        if stage != "loops":
+            call(gradc, "compile", IRIS, "--emit", stage, "-o", stage)
+            assert Path(stage).read_text() == text
+
+
+def entry(name="forward", body="graph.yield"):
+    return f'graph.entry "{name}" [] -> [] {{ {body} }}\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "no entry point"),
+        ("module {\n  graph.dim 3\n}", "bad.mlir:2:13: error"),
+        ("func.func @f() { return }", "func"),
+        (entry() + entry(), "once each"),
+        (entry("create"), "the entry points are"),
+        (entry(body="builtin.module {}\n graph.yield"), "not an op of the graph dialect"),
+        ("module attributes {a.b = " + "[" * 100_000, "nest more than"),
+    ],
+    ids=range(7),
+)
+def test_a_malformed_dump(gradc, text, words):
+    Path("bad.mlir").write_text(text)
+    assert words in refusal(gradc, "compile", "bad.mlir", "-o", "a")
+
+
+def test_ops_and_schema(gradc):
+    assert "cross_entropy(" in call(gradc, "ops").stdout
+    assert "nodes" in json.loads(call(gradc, "schema").stdout)["properties"]
