@@ -23,4 +23,18 @@ gradc_library(gradc_ir SOURCES
   primitives.cpp
   tensor.cpp
 )
+target_sources(gradc_ir PRIVATE
+  entries.cpp
+  graph.cpp
+  library/attention.cpp
+  library/inits.cpp
+  library/layers.cpp
+  library/losses.cpp
+  library/modules.cpp
+  library/optimizers.cpp
+  library/random.cpp
+  library/support/modules.cpp
+  optimizer.cpp
+  spelling.cpp
+)
 add_dependencies(gradc_ir gradc_tablegen)

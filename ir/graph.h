@@ -22,8 +22,10 @@ public:
   /// `start` may be computed from constants, random tensors and other state.
   Tensor parameter(llvm::StringRef name, Tensor start, bool trained = true);
   Tensor buffer(llvm::StringRef name, Tensor start);
-  /// Replaces the start of the state called `name`.
-  void load(llvm::StringRef name, mlir::DenseElementsAttr start);
+  /// Gives the state called `name` another start, which `start` builds from zeros of its type.
+  void restart(llvm::StringRef name, llvm::function_ref<Tensor(Tensor)> start);
+  /// Stops training the parameter called `name`.
+  void freeze(llvm::StringRef name);
 
   /// Runs `body` as the node `name`: errors cite it, layers name their state after it, and it keys random numbers.
   template <typename Body>
@@ -45,7 +47,7 @@ public:
   void wrt(Tensor value);
   /// Adds a group of `parameters`. The group that lists none takes all that no other has.
   void optimizer(Optimizer optimizer, llvm::ArrayRef<Tensor> parameters = {});
-  /// Multiplies every group's learning rate. Several schedules multiply.
+  /// Varies every group's learning rate. Each schedule takes the rates that the one before it gives.
   void schedule(Schedule schedule);
   /// Scales the gradients before each update, so that their joint norm is at most `maxNorm`.
   void clipGradNorm(double maxNorm, double normType = 2);
@@ -66,13 +68,12 @@ public:
 
   /// `like` is the parameter that optimizer state belongs to.
   Tensor state(llvm::StringRef name, abi::Role role, Tensor start, llvm::StringRef like = {});
-  /// State that many ops share. The first to ask for it gives its start.
-  Tensor sharedState(llvm::StringRef name, abi::Role role, Tensor start);
   llvm::ArrayRef<Model::State> states() const { return model.states; }
   /// "fc1.weight" for "weight" within the node fc1.
   std::string qualified(llvm::StringRef member) const;
-  /// A number that depends only on the current node's name, and on how often that node has asked.
-  uint64_t nextDraw();
+  /// An int64 scalar that depends only on the seed, the number of calls so far, the current node's name, and how often
+  /// that node has asked.
+  Tensor randomKey();
 
   /// The value called `name`, or none.
   Tensor find(llvm::StringRef name) const;
@@ -104,6 +105,7 @@ private:
   llvm::StringMap<std::string> stale;
   llvm::StringMap<size_t> stateIndices;
   llvm::StringMap<uint64_t> draws;
+  Tensor keyOfCall;
 
   llvm::DenseMap<mlir::Value, mlir::Value> assignments;
   mlir::Operation *lastApplied = nullptr;

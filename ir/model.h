@@ -32,6 +32,8 @@ struct Model {
   std::vector<Named> inputs, outputs;
   std::vector<State> states;
   Named loss;
+  /// What a call that draws random numbers leaves in `randomCallsState`.
+  Tensor nextRandomCall;
   /// What `gradients` returns after the loss, and what the optimizer takes. `apply` gets the latter as its inputs.
   std::vector<Named> gradients, optimizerInputs;
 };

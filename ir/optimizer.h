@@ -10,13 +10,10 @@ namespace gradc {
 /// One parameter's update, as an optimizer's rule sees it. Tensors of a half type are widened to float32.
 struct Step {
   std::string name;
-  DType storedAs;
   Tensor parameter, gradient;
-  /// A float64 scalar.
-  Tensor learningRate;
+  /// Float64 scalars. `number` counts the updates from 1.
+  Tensor learningRate, number;
 
-  /// The number of this update, from 1, as a float64 scalar.
-  Tensor number() const;
   /// Declares state of the parameter's shape that starts as `start` and becomes `next` of itself. Returns the latter.
   Tensor advance(llvm::StringRef state, llvm::function_ref<Tensor(Tensor)> next, double start = 0) const;
   /// A float64 scalar in the dtype of `parameter`.
@@ -29,8 +26,8 @@ struct Optimizer {
   std::function<Tensor(const Step &)> rule;
 };
 
-/// Gives the factor on the learning rate from the number of updates so far. Both are float64 scalars.
-using Schedule = std::function<Tensor(Tensor)>;
+/// Gives the learning rates to use from those that were set, and the number of updates so far. All are float64.
+using Schedule = std::function<Tensor(Tensor rates, Tensor done)>;
 
 struct TrainingPlan {
   struct Group {

@@ -49,7 +49,9 @@ def test_recipe(gradc, tmp_path, topic, case):
     assert recorded.get("fingerprint") == case.fingerprint(), f"the case has changed: run tests/record.py {topic}"
     graph = case.graph
     if recorded["weights"]:
-        weights = {name: np.array(flat, dtype).reshape(shape) for name, (dtype, shape, flat) in recorded["weights"].items()}
+        weights = {
+            name: np.array(flat, dtype).reshape(shape) for name, (dtype, shape, flat) in recorded["weights"].items()
+        }
         np.savez(tmp_path / "weights.npz", **weights)
         graph = graph | {"weights": "weights.npz"}
     results = Runner(gradc, tmp_path).results(graph, case.inputs, epochs=case.epochs)

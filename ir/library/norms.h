@@ -24,8 +24,8 @@ Tensor cdist(Tensor x1, Tensor x2, double p = 2);
 Tensor cosine_similarity(Tensor x1, Tensor x2, int64_t dim = 1, double eps = 1e-8);
 
 /// Standardises each channel. With `training`, it uses the batch's statistics and updates the running ones.
-Tensor batch_norm(Tensor input, Tensor running_mean, Tensor running_var, Tensor weight = {}, Tensor bias = {},
-                  bool training = false, double momentum = 0.1, double eps = 1e-5);
+Tensor batch_norm(Tensor input, Tensor running_mean /*= {}*/, Tensor running_var /*= {}*/, Tensor weight = {},
+                  Tensor bias = {}, bool training = false, double momentum = 0.1, double eps = 1e-5);
 /// Standardises each channel of each sample.
 Tensor instance_norm(Tensor input, Tensor running_mean = {}, Tensor running_var = {}, Tensor weight = {},
                      Tensor bias = {}, bool use_input_stats = true, double momentum = 0.1, double eps = 1e-5);

@@ -51,7 +51,9 @@ CASES = [
     training(
         "RMSprop",
         "RMSprop",
-        param_groups=groups({"momentum": 0.8}, {"centered": True, "alpha": 0.7}, {"weight_decay": 0.1, "maximize": True}),
+        param_groups=groups(
+            {"momentum": 0.8}, {"centered": True, "alpha": 0.7}, {"weight_decay": 0.1, "maximize": True}
+        ),
     ),
     training(
         "Adagrad",

@@ -94,7 +94,9 @@ class Program:
 
     def add(self, names, op, args, kwargs=None):
         names = names or [f"_{len(self.nodes)}"]
-        self.nodes.append({"name": names if len(names) > 1 else names[0], "op": op, "args": args, "kwargs": kwargs or {}})
+        self.nodes.append(
+            {"name": names if len(names) > 1 else names[0], "op": op, "args": args, "kwargs": kwargs or {}}
+        )
         words = [word for word in flatten([args, list((kwargs or {}).values())]) if isinstance(word, str)]
         self.sources |= dict.fromkeys(names, {source for word in words for source in self.sources.get(word, ())})
         return names[0]

@@ -1,0 +1,282 @@
+#include "compiler/json/graph_file.h"
+
+#include "compiler/json/keys.h"
+#include "compiler/json/registry.h"
+#include "compiler/json/weights.h"
+#include "ir/primitives.h"
+#include "ir/spelling.h"
+#include "runtime/shell/formats/literal.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
+
+#include <nlohmann/json.hpp>
+
+using llvm::ArrayRef;
+using llvm::StringRef;
+
+namespace gradc {
+namespace {
+
+std::vector<std::string> namesOf(ArrayRef<keys::Key> keys) {
+  std::vector<std::string> names;
+  for (const keys::Key &key : keys)
+    names.push_back(key.name.str());
+  return names;
+}
+
+/// The file's name, made into a C identifier.
+std::string defaultName(StringRef path) {
+  std::string name = llvm::sys::path::stem(path).str();
+  std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
+  return name.empty() || !llvm::isAlpha(name[0]) ? "model_" + name : name;
+}
+
+/// The members of `object`, but for those called `others`, as keyword arguments.
+Arguments keywordsOf(const Field &object, ArrayRef<std::string> others) {
+  Arguments arguments{.otherKeys = others};
+  for (const auto &[key, field] : object.members())
+    if (!llvm::is_contained(others, key))
+      arguments.keywords[key] = field;
+  return arguments;
+}
+
+Shape readShape(const Field &spec) {
+  if (!spec["shape"].isList())
+    spec["shape"].reject("a list of sizes");
+  return llvm::map_to_vector<6>(spec["shape"].items(), std::mem_fn(&Field::integer));
+}
+
+DType readDType(const Field &spec) { return spec["dtype"] ? spec["dtype"].dtype() : DType::float32; }
+
+Tensor readValue(const Field &value, Tensor zeros) {
+  Tensor constant = value.literal(zeros.dtype());
+  Shape given = constant.shape(), wanted = zeros.shape();
+  auto elements = constant.value().getDefiningOp<ConstantOp>().getValue();
+  if (given.empty())
+    return prim::constant(elements.resizeSplat(zeros.type()));
+  bool flat = given.size() == 1 && given[0] == zeros.numel();
+  if (!flat && !formats::spellsShape({given.begin(), given.end()}, {wanted.begin(), wanted.end()}))
+    fail("'value' is {0}, but 'shape' asks for {1}", constant, zeros);
+  return zeros.numel() == 0 ? zeros : prim::constant(elements.reshape(zeros.type()));
+}
+
+Tensor readInit(const Field &init, Tensor zeros) {
+  StringRef name = init.isText() ? init.text() : init["name"].text();
+  Arguments arguments = init.isText() ? Arguments() : keywordsOf(init, {"name"});
+  arguments.subject = zeros;
+  return invoke(inits, name.rtrim('_').str() + "_", arguments).tensors[0];
+}
+
+class Reader {
+public:
+  Reader(Graph &graph, const Field &file, StringRef path) : graph(graph), file(file), path(path) {}
+
+  void read(const std::map<std::string, int64_t> &dims) {
+    readDims(dims);
+    for (const auto &[name, spec] : file["inputs"].members())
+      about("input '" + name + "'", [&] {
+        spec.allowKeys(namesOf(keys::input));
+        graph.input(name, readShape(spec), readDType(spec));
+      });
+    for (const auto &[name, spec] : file["parameters"].members())
+      readState(name, spec, /*isParameter=*/true);
+    for (const auto &[name, spec] : file["buffers"].members())
+      readState(name, spec, /*isParameter=*/false);
+    for (const Field &node : file["nodes"].items())
+      readNode(node);
+    readWeights();
+    readResults();
+    if (file["optimizer"])
+      about("optimizer", [&] { readOptimizer(file["optimizer"]); });
+  }
+
+private:
+  void readDims(const std::map<std::string, int64_t> &given) {
+    std::vector<std::string> names;
+    for (const auto &[name, size] : file["dims"].members())
+      about("dims", [&] {
+        int64_t own = size.integer();
+        auto other = given.find(names.emplace_back(name));
+        graph.dim(name, other == given.end() ? own : other->second);
+      });
+    for (const auto &[name, size] : given)
+      if (!llvm::is_contained(names, name))
+        fail("--dim: the graph has no dim '{0}'{1}", name, suggestion(name, names));
+  }
+
+  void readState(StringRef name, const Field &spec, bool isParameter) {
+    StringRef kind = isParameter ? "parameter" : "buffer";
+    graph.within(name, kind, [&] {
+      spec.allowKeys(namesOf(keys::state));
+      Tensor start = prim::full(readShape(spec), 0, readDType(spec));
+      if (spec["value"] && spec["init"])
+        fail("give a 'value' or an 'init', not both");
+      if (spec["value"])
+        start = readValue(spec["value"], start);
+      else if (spec["init"])
+        start = readInit(spec["init"], start);
+      else
+        unset.push_back({name, kind});
+
+      bool trained = spec["requires_grad"] ? spec["requires_grad"].flag() : isParameter;
+      if (isParameter)
+        graph.parameter(name, start, trained);
+      else if (trained)
+        fail("a buffer is not trained; move it to 'parameters'");
+      else
+        graph.buffer(name, start);
+    });
+  }
+
+  void readNode(const Field &node) {
+    std::vector<StringRef> names;
+    StringRef op;
+    about(node.label, [&] {
+      node.allowKeys(namesOf(keys::node));
+      for (const Field &name : node["name"].oneOrMore())
+        names.push_back(name.text());
+      if (names.empty() || names[0].empty())
+        node["name"].reject("a name, or a list of names");
+      op = node["op"].text();
+    });
+    graph.within(names[0], op, [&] {
+      Arguments arguments = keywordsOf(node["kwargs"], {});
+      arguments.positional = node["args"].items();
+      size_t statesBefore = graph.states().size();
+      TensorList results = invokeInOrder(op, arguments);
+      while (results.size() > names.size() && !results.back())
+        results.pop_back();
+      if (results.size() != names.size())
+        fail("'name' must list one name for each result; there are {0}, but it has {1}", results.size(), names.size());
+      for (auto [name, result] : llvm::zip_equal(names, results))
+        if (result)
+          graph.define(name, result);
+      adjustState(node, statesBefore);
+    });
+  }
+
+  /// Where the op fails for want of a value that is yet to come, the error says so.
+  TensorList invokeInOrder(StringRef op, const Arguments &arguments) const {
+    try {
+      return invoke(ops, op, arguments).tensors;
+    } catch (const UserError &error) {
+      for (const Field &node : file["nodes"].items())
+        if (node.isObject() && node["name"].isText() &&
+            StringRef(error.what()).contains("there is no value '" + node["name"].text().str() + "'"))
+          fail("'{0}' is used before its node; each node must come after those that it reads", node["name"].text());
+      throw;
+    }
+  }
+
+  /// Applies a node's `init` and `requires_grad` to the state that it has declared.
+  void adjustState(const Field &node, size_t statesBefore) {
+    std::vector<Model::State> own = graph.states().drop_front(statesBefore);
+    if (own.empty() && (node["init"] || node["requires_grad"]))
+      fail("'init' and 'requires_grad' are for modules with state, and this node has none");
+    auto members = llvm::map_to_vector(own, [&](auto &state) { return state.name.substr(graph.qualified("").size()); });
+    if (node["init"])
+      about("init", [&] { node["init"].allowKeys(members); });
+    for (const auto &[member, init] : node["init"].members())
+      graph.restart(graph.qualified(member), [&](Tensor zeros) { return readInit(init, zeros); });
+    if (node["requires_grad"] && !node["requires_grad"].flag())
+      for (const Model::State &state : own)
+        if (state.role == abi::Role::parameter)
+          graph.freeze(state.name);
+  }
+
+  void readWeights() {
+    llvm::StringSet<> loaded;
+    if (file["weights"]) {
+      StringRef given = file["weights"].text();
+      llvm::SmallString<128> full(llvm::sys::path::is_absolute(given) ? "" : llvm::sys::path::parent_path(path));
+      llvm::sys::path::append(full, given);
+      about("weights", [&] { loaded = loadWeights(graph, std::string(full)); });
+    }
+    for (auto [name, kind] : unset)
+      if (!loaded.contains(name))
+        fail("the {0} '{1}' needs a 'value', an 'init', or an entry in the 'weights' file", kind, name);
+  }
+
+  void readResults() {
+    for (const Field &name : file["outputs"].oneOrMore())
+      about("outputs", [&] { graph.output(name.text()); });
+    for (const auto &[buffer, value] : file["updates"].members())
+      about("updates", [&] { graph.update(graph.value(buffer), graph.value(value.text())); });
+    if (file["loss"])
+      about("loss", [&] { graph.loss(graph.value(file["loss"].text())); });
+    for (const Field &name : file["wrt"].oneOrMore())
+      about("wrt", [&] { graph.wrt(graph.value(name.text())); });
+  }
+
+  void readOptimizer(const Field &spec) {
+    StringRef name = spec["name"].text();
+    Arguments shared = keywordsOf(spec, namesOf(keys::optimizer));
+    Optimizer rest = invoke(optimizers, name, shared).optimizer;
+    size_t grouped = 0;
+    for (const Field &group : spec["param_groups"].items())
+      about(group.label, [&] {
+        Arguments arguments = shared;
+        for (const auto &[key, field] : keywordsOf(group, {"params"}).keywords)
+          arguments.keywords[key] = field;
+        std::vector<Tensor> parameters = readGroup(group["params"]);
+        graph.optimizer(invoke(optimizers, name, arguments).optimizer, parameters);
+        grouped += parameters.size();
+      });
+    if (grouped == 0 || grouped < llvm::count_if(graph.states(), isParameter))
+      graph.optimizer(rest);
+
+    if (Field clip = spec["clip_grad_norm"]; clip.isObject()) {
+      clip.allowKeys({"max_norm", "norm_type"});
+      graph.clipGradNorm(clip["max_norm"].number(), clip["norm_type"] ? clip["norm_type"].number() : 2);
+    } else if (clip) {
+      graph.clipGradNorm(clip.number());
+    }
+    for (const Field &schedule : spec["schedule"].oneOrMore())
+      about("schedule", [&] {
+        graph.schedule(invoke(schedules, schedule["name"].text(), keywordsOf(schedule, {"name"})).schedule);
+      });
+  }
+
+  static bool isParameter(const Model::State &state) { return state.role <= abi::Role::frozen; }
+
+  /// The name of a module stands for all its parameters.
+  std::vector<Tensor> readGroup(const Field &params) const {
+    std::vector<Tensor> parameters;
+    for (const Field &item : params.oneOrMore()) {
+      size_t before = parameters.size();
+      for (const Model::State &state : graph.states())
+        if (isParameter(state) && StringRef(state.name).starts_with(item.text().str() + "."))
+          parameters.push_back(state.read);
+      if (parameters.size() == before)
+        parameters.push_back(graph.value(item.text()));
+    }
+    if (parameters.empty())
+      params.reject("a list of parameters or modules");
+    return parameters;
+  }
+
+  Graph &graph;
+  const Field &file;
+  StringRef path;
+  /// The name and kind of the state that only the weights file can give.
+  std::vector<std::pair<StringRef, StringRef>> unset;
+};
+
+} // namespace
+
+mlir::OwningOpRef<mlir::ModuleOp> readGraphFile(mlir::MLIRContext &context, StringRef path,
+                                                const std::map<std::string, int64_t> &dims) {
+  mlir::OpBuilder builder(&context);
+  Scope scope(builder, nodeLocation(&context, path, "", ""));
+  Json json = readJson(path);
+  Field file(json, "a graph file");
+  if (file["version"] && json["version"] != 1)
+    file["version"].reject("1");
+  file.allowKeys(namesOf(keys::graph));
+  Graph graph(context, file["name"] ? file["name"].text().str() : defaultName(path), path);
+  Reader(graph, file, path).read(dims);
+  return graph.finish();
+}
+
+} // namespace gradc

@@ -1,0 +1,16 @@
+// Tensors from files, as constants and as the start of a graph's state.
+#pragma once
+
+#include "ir/graph.h"
+#include "runtime/shell/formats/array.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace gradc {
+
+Tensor constantOf(const formats::Array &array, DType dtype);
+
+/// Starts the state that the file at `path` names from its arrays, all of which must fit. Returns their names.
+llvm::StringSet<> loadWeights(Graph &graph, const std::string &path);
+
+} // namespace gradc
