@@ -5,7 +5,7 @@
 An op is a function in ir/library/*.h with a `///` comment. Headers in folders below only supply enum classes.
 
 - A namespace inside `gradc` becomes a prefix, as in `nn.Linear`.
-- `std` and C++'s keywords take a trailing underscore, which is dropped here: `float_` is `float`. Other names keep theirs.
+- `std` and C++'s keywords take a trailing underscore, which is dropped here: `float_` is `float`.
 - `Tensor mask /*= {}*/` gives a default where C++ allows none, before a required parameter.
 - `constexpr auto &ReLU = relu;` gives an op a second name.
 - An op in place, such as `add_`, needs no declaration: the binding makes it from `add`.
@@ -75,8 +75,9 @@ class Function:
             for i, p in enumerate(self.parameters)
         )
         arguments = ", ".join(f"p{i}" for i in range(len(self.parameters)))
-        callee = "::".join(["", *self.namespaces, self.name])
-        return f"  {{{texts}, {{{parameters}}},\n   [](Call &call) {{ {reads}call.run(), call.give({callee}({arguments})); }}}},"
+        scope = "::" + "::".join(self.namespaces)
+        body = f"using namespace {scope}; {reads}call.run(), call.give({scope}::{self.name}({arguments}));"
+        return f"  {{{texts}, {{{parameters}}},\n   [](Call &call) {{ {body} }}}},"
 
 
 def parse_parameters(text: str) -> Iterator[Parameter]:

@@ -98,7 +98,8 @@ class Program:
             {"name": names if len(names) > 1 else names[0], "op": op, "args": args, "kwargs": kwargs or {}}
         )
         words = [word for word in flatten([args, list((kwargs or {}).values())]) if isinstance(word, str)]
-        self.sources |= dict.fromkeys(names, {source for word in words for source in self.sources.get(word, ())})
+        for name in names:
+            self.sources[name] = {source for word in words for source in self.sources.get(word, ())}
         return names[0]
 
     def value(self, expression):
