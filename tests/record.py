@@ -5,6 +5,7 @@ support/recipe.py says how to write a case.
 
 import json
 import sys
+from functools import reduce
 from operator import attrgetter
 
 import torch
@@ -31,12 +32,10 @@ def jvp(output, input, tangent):
 
 
 def function_called(name):
-    for home in (torch.nn.functional, torch, torch.Tensor):
-        try:
-            return attrgetter(name)(home)
-        except AttributeError:
-            pass
-    return {"grad": grad, "jacobian": jacobian, "hessian": hessian, "jvp": jvp}[name]
+    derivatives = {"grad": grad, "jacobian": jacobian, "hessian": hessian, "jvp": jvp}
+    homes = (torch.nn.functional, torch, torch.Tensor)
+    found = (reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home) for home in homes)
+    return derivatives.get(name) or next(filter(callable, found))
 
 
 class Twin:
