@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ def measure_gradc(workload: Workload, program: Path) -> Measurement:
 
 
 def measure_peer(workload: Workload, engine: str) -> Measurement:
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the peers' chatter stays out of the table
+    warnings.simplefilter("ignore", FutureWarning)
     return workload.measure(getattr(importlib.import_module(PEER_MODULES[engine]), engine)(workload))
 
 

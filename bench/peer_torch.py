@@ -74,7 +74,9 @@ def onnxruntime(workload: Workload) -> Call:
     import onnxruntime
 
     path, inputs = workload.folder / "model.onnx", load_inputs(workload)
-    torch.onnx.export(GraphModule(workload), (), path, kwargs={"inputs": inputs}, input_names=list(inputs))
+    torch.onnx.export(
+        GraphModule(workload), (), path, kwargs={"inputs": inputs}, input_names=list(inputs), verbose=False
+    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(path, options)
