@@ -19,7 +19,8 @@ std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options) {
   std::string bytes;
   raw_string_ostream key(bytes);
   sys::fs::file_status compiler;
-  sys::fs::status("/proc/self/exe", compiler);
+  if (std::error_code error = sys::fs::status("/proc/self/exe", compiler))
+    throw UserError("gradc: error: cannot find its own file: " + error.message());
   const Target &target = options.target;
   key << formatv("{0} {1} {2} {3} {4} {5}\n", compiler.getSize(),
                  compiler.getLastModificationTime().time_since_epoch().count(), target.triple, target.cpu,

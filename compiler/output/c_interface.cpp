@@ -71,7 +71,7 @@ constexpr StringLiteral closing = R"(
 std::string identifier(StringRef name) {
   std::string result;
   for (char c : name)
-    if (isAlnum(c) || !(result.empty() || result.back() == '_'))
+    if (isAlnum(c) || (!result.empty() && result.back() != '_'))
       result += isAlnum(c) ? c : '_';
   return StringRef(result).rtrim('_').str();
 }
