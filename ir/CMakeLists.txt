@@ -27,12 +27,14 @@ target_sources(gradc_ir PRIVATE
   entries.cpp
   graph.cpp
   library/attention.cpp
+  library/derivatives.cpp
   library/inits.cpp
   library/layers.cpp
   library/losses.cpp
   library/modules.cpp
   library/optimizers.cpp
   library/random.cpp
+  library/recurrent.cpp
   library/support/modules.cpp
   optimizer.cpp
   spelling.cpp

@@ -233,6 +233,7 @@ DenseSet<Value> reachedByGradient(Tensor loss) {
         .Case([&](ModeOp mode) { pending.push_back(mode.getTraining()); })
         .Case([&](SurrogateOp surrogate) { pending.push_back(surrogate.getProxy()); })
         .Case([&](GradOp grad) { pending.append({grad.getOutput(), grad.getSeed()}); })
+        .Case([&](JacobianOp jacobian) { pending.push_back(jacobian.getOutput()); })
         .Default([&](Operation *) { llvm::append_range(pending, op->getOperands()); });
   }
   return reached;

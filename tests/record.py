@@ -19,12 +19,18 @@ def grad(output, input, grad_outputs=None):
     return list(torch.autograd.grad(output, inputs, grad_outputs, create_graph=True, materialize_grads=True))
 
 
-def jacobian(output, input):
-    return torch.stack([grad(y, input)[0] for y in output.reshape(-1)]).reshape((*output.shape, *input.shape))
+def jacobian(output, input, batch_dims=0):
+    samples = input.shape[:batch_dims].numel()
+    rows = [
+        grad(y, input)[0].reshape(samples, -1)[i]
+        for i, sample in enumerate(output.reshape(samples, -1))
+        for y in sample
+    ]
+    return torch.stack(rows).reshape((*output.shape, *input.shape[batch_dims:]))
 
 
-def hessian(output, input):
-    return jacobian(jacobian(output, input), input)
+def hessian(output, input, batch_dims=0):
+    return jacobian(jacobian(output, input, batch_dims), input, batch_dims)
 
 
 def jvp(output, input, tangent):

@@ -13,7 +13,7 @@ PRECISIONS = (24, 53)
 
 @dataclass
 class Fit:
-    """A polynomial, or a ratio of two, for `target`. An error in it times `weight` is a relative error in the result."""
+    """A polynomial or a ratio of two for `target`. Its error times `weight` is the relative error of the result."""
 
     name: str
     doc: str

@@ -1,0 +1,66 @@
+// The parts of the autodiff pass. All of them build ordinary ops in the current scope.
+#pragma once
+
+#include "ir/dialect/dialect.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace gradc::autodiff {
+
+using ValueSet = llvm::DenseSet<mlir::Value>;
+
+bool readsAny(mlir::Operation *op, const ValueSet &values);
+/// Adds to `values` all that depends on them in `block`, and in the bodies of its loops.
+void addDependents(mlir::Block &block, ValueSet &values);
+/// The same for the body and the results of one loop.
+void addDependents(LoopOp loop, ValueSet &values);
+
+/// The gradients for `inputs` of `outputs` weighted by `seeds`. A null seed or gradient is zero. All the ops between
+/// inputs and outputs are in one block, and its loops keep their steps.
+Gradients pullBack(mlir::ValueRange outputs, llvm::ArrayRef<Tensor> seeds, mlir::ValueRange inputs);
+Tensor zerosLike(mlir::Value value);
+
+/// Replaces `loop` with one that stacks, as outputs, all that its gradient could need of each step.
+LoopOp keepSteps(LoopOp loop);
+/// The gradient for each operand in `active`, given that of each result.
+Gradients pullBackLoop(LoopOp loop, llvm::ArrayRef<Tensor> seeds, const ValueSet &active);
+
+Tensor expandJacobian(JacobianOp op);
+
+/// Whether each sample of `result` depends only on the same sample of the one argument of `block`, as far as can be
+/// told from the shapes. Samples are numbered by the first `batchDims` dimensions.
+bool keepsSamplesApart(mlir::Block &block, mlir::Value result, int64_t batchDims);
+
+/// Whether the op works element by element on operands of its result's shape.
+bool isElementwise(mlir::Operation *op);
+
+/// Copies ops so that they do `size` computations at once, which differ along a new first dimension.
+class Batcher {
+public:
+  explicit Batcher(int64_t size) : size(size) {}
+
+  /// `original` differs between the computations, or is the same in all of them.
+  void vary(mlir::Value original, Tensor batch) { varying[original] = batch; }
+  void share(mlir::Value original, Tensor copy) { shared.map(original, copy.value()); }
+  bool varies(mlir::Value original) const { return varying.contains(original); }
+
+  /// Operands that were not declared or copied before are shared as they are.
+  void copy(mlir::Operation *op);
+  /// The copy of `original`, with the new dimension whether it varies or not.
+  Tensor batched(mlir::Value original) const;
+
+private:
+  /// With the new dimension only if it varies.
+  Tensor copyOf(mlir::Value original) const;
+  Shape withBatch(Dims shape) const;
+  Tensor copyAlike(mlir::Operation *op);
+  Tensor copyContraction(ContractOp op);
+  Tensor copyDecomposed(Composite op);
+  void copyLoop(LoopOp loop);
+
+  int64_t size;
+  llvm::DenseMap<mlir::Value, Tensor> varying;
+  mlir::IRMapping shared;
+};
+
+} // namespace gradc::autodiff

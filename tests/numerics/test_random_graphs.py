@@ -1,0 +1,80 @@
+"""Optimised code must agree with unoptimised code, and gradients with finite differences.
+
+In tests/, `python -m numerics.test_random_graphs GRADC FIRST END` checks more seeds, and lists those that fail.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.programs import Program, declared
+from support.random_graphs import RandomGraph
+
+GRAPHS_IN_A_FILE = 10
+TOLERANCES = {"float32": 2e-4, "float64": 1e-11}
+STEP = 1e-7
+
+
+def graph_of(seed):
+    return RandomGraph(seed, "float64" if seed % 2 else "float32")
+
+
+def joined(graphs):
+    data = {name: array for graph in graphs for name, array in graph.data.items()}
+    nodes = [node for graph in graphs for node in graph.nodes]
+    return {"inputs": declared(data), "nodes": nodes, "outputs": [name for g in graphs for name in g.outputs]}, data
+
+
+def assert_close(actual, expected, dtype, name):
+    scale = 1 + np.abs(expected).max()
+    np.testing.assert_allclose(actual, expected, 0, TOLERANCES[dtype] * scale, equal_nan=False, err_msg=name)
+
+
+def check(gradc, folder, graphs):
+    source, data = joined(graphs)
+    optimised = Program(gradc, folder / "optimised", source)
+    results = optimised(data, "--threads", 1)
+    plain, threaded = Program(gradc, folder / "plain", source, "-O0")(data), optimised(data, "--threads", 3)
+    for graph in graphs:
+        for name in graph.outputs:
+            assert_close(results[name], plain[name], graph.dtype, name)
+            assert results[name].tobytes() == threaded[name].tobytes(), f"{name} depends on the number of threads"
+
+    precise = [graph for graph in graphs if graph.dtype == "float64"]
+    directions = {x.name: np.random.default_rng(g.seed).uniform(-1, 1, x.shape) for g in precise for x in g.variables}
+    above, below = (
+        optimised(data | {name: data[name] + step * direction for name, direction in directions.items()})
+        for step in (STEP, -STEP)
+    )
+    for graph in precise:
+        terms = [results[g.name] * directions[x.name] for x, g in zip(graph.variables, graph.gradients, strict=True)]
+        slope = (above[graph.loss.name] - below[graph.loss.name]) / (2 * STEP)
+        size = 1 + abs(results[graph.loss.name]) + sum(np.linalg.norm(term) for term in terms)
+        assert abs(sum(term.sum() for term in terms) - slope) < 1e-6 * size, f"the gradient of graph {graph.seed}"
+    return results
+
+
+@pytest.mark.parametrize("first", range(0, 200, GRAPHS_IN_A_FILE))
+def test_random_graphs(gradc, tmp_path, first):
+    check(gradc, tmp_path, [graph_of(seed) for seed in range(first, first + GRAPHS_IN_A_FILE)])
+
+
+def failures(gradc, folder, seeds):
+    try:
+        check(gradc, folder, [graph_of(seed) for seed in seeds])
+        return []
+    except AssertionError as error:
+        alone = [found for seed in seeds if len(seeds) > 1 for found in failures(gradc, folder, [seed])]
+        return alone or [f"seeds {list(seeds)}: {error}"]
+
+
+if __name__ == "__main__":
+    failed = False
+    with tempfile.TemporaryDirectory() as scratch:
+        for start in range(int(sys.argv[2]), int(sys.argv[3]), GRAPHS_IN_A_FILE):
+            for failure in failures(sys.argv[1], Path(scratch), range(start, start + GRAPHS_IN_A_FILE)):
+                print(failure, flush=True)
+                failed = True
+    sys.exit(failed)
