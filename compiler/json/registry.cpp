@@ -90,7 +90,7 @@ void Call::match() {
       ++index;
   }
   for (const auto &[name, field] : arguments.keywords) {
-    const Parameter *parameter = std::ranges::find(parameters, name, &Parameter::name);
+    const Parameter *parameter = std::ranges::find(parameters, name == "axis" ? "dim" : name, &Parameter::name);
     if (parameter == parameters.end()) {
       if (llvm::is_contained(ignoredKeywords, name))
         continue;

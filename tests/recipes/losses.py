@@ -66,7 +66,7 @@ CASES = [
     Case(
         "margins",
         """
-        nn.SoftMarginLoss(select(a, 1, 0), signs)
+        nn.SoftMarginLoss(select(a, 1, 0), detach(signs))
         nn.HingeEmbeddingLoss(select(a, 1, 0), signs, margin=0.4, reduction='none')
         nn.CosineEmbeddingLoss(a, b, signs, margin=-0.3, reduction='none')
         cosine_embedding_loss(select(a, 0, 0), select(b, 0, 0), select(signs, 0, 0))

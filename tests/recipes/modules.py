@@ -3,14 +3,16 @@
 from support.recipe import Case, given, integers, normal
 
 SGD = {"name": "SGD", "lr": 0.1}
-ACTIVATIONS = """ReLU ReLU6 LeakyReLU ELU CELU SELU GELU Sigmoid LogSigmoid SiLU Mish Softplus Softsign GLU Tanh Hardtanh
-Hardsigmoid Hardswish Hardshrink Softshrink Tanhshrink RReLU PReLU Identity Flatten Softmax2d Dropout Dropout1d
-AlphaDropout FeatureAlphaDropout""".split()
+ACTIVATIONS = """
+ReLU ReLU6 LeakyReLU ELU CELU SELU GELU Sigmoid LogSigmoid SiLU Mish Softplus Softsign GLU Tanh Hardtanh Hardsigmoid
+Hardswish Hardshrink Softshrink Tanhshrink RReLU PReLU Identity Flatten Softmax2d Dropout Dropout1d AlphaDropout
+FeatureAlphaDropout
+"""
 
 CASES = [
     Case(
         "activations",
-        "\n".join(f"nn.{name}(x)" for name in ACTIVATIONS)
+        "\n".join(f"nn.{name}(x)" for name in ACTIVATIONS.split())
         + """
         nn.Threshold(x, threshold=0.3, value=-2.0)
         nn.Softmax(x, dim=1)
