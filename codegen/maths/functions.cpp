@@ -67,6 +67,15 @@ Pair exactProduct(Lanes a, Lanes b) {
   return {product, x.high * y.high - product + x.high * y.low + x.low * y.high + x.low * y.low};
 }
 
+/// `a * b + c` in about one rounding, also on a target that cannot fuse them.
+Lanes carefulMultiplyAdd(Lanes a, Lanes b, Lanes c) {
+  if (a.target->hasFma)
+    return multiplyAdd(a, b, c);
+  auto [high, low] = exactProduct(a, b);
+  Lanes sum = high + c, added = sum - high;
+  return sum + ((high - (sum - added)) + (c - added) + low);
+}
+
 Pair times(Pair a, Pair b) {
   auto [high, low] = exactProduct(a.high, b.high);
   return {high, multiplyAdd(a.high, b.low, multiplyAdd(a.low, b.high, low))};
@@ -186,7 +195,7 @@ Lanes erfc(Lanes x) {
   // Q stands above and below the line, so most of its rounding error cancels.
   Lanes q = polynomial(size, fitted::erfcDenominator);
   Lanes above = multiplyAdd(expm1NearZero(r), q, q);
-  Lanes below = multiplyAdd(size, multiplyAdd(q, 1.75, polynomial(size, fitted::erfc)), q);
+  Lanes below = carefulMultiplyAdd(size, carefulMultiplyAdd(q, x.like(1.75), polynomial(size, fitted::erfc)), q);
   Lanes tail = scale(above / below, n);
   return select(x < 0, 2 - tail, tail);
 }
