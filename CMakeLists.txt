@@ -20,4 +20,5 @@ enable_testing()
 
 add_subdirectory(runtime)
 add_subdirectory(ir)
+add_subdirectory(passes)
 add_subdirectory(tests)

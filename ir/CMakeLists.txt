@@ -13,6 +13,7 @@ generate(ops op ops.td)
 add_public_tablegen_target(gradc_tablegen)
 
 gradc_library(gradc_ir SOURCES
+  access.cpp
   dialect/dialect.cpp
   dialect/folders.cpp
   dialect/verifiers.cpp
@@ -21,6 +22,7 @@ gradc_library(gradc_ir SOURCES
   index.cpp
   loop.cpp
   primitives.cpp
+  storage.cpp
   tensor.cpp
 )
 target_sources(gradc_ir PRIVATE

@@ -1,0 +1,54 @@
+// What a root of a kernel iterates over, and where it reads the tensors that are in memory.
+#pragma once
+
+#include "ir/dialect/dialect.h"
+
+namespace gradc {
+
+/// What a letter of a contraction's equation stands in: all three parts, one operand and the result, or both operands.
+enum class LabelRole { batch, lhs, rhs, summed };
+
+struct Label {
+  char letter;
+  int64_t size;
+  LabelRole role;
+};
+
+/// The result's labels in order, then the summed ones.
+llvm::SmallVector<Label> labelsOf(ContractOp contract);
+
+/// What lies under the views of `value`.
+mlir::Value viewed(mlir::Value value);
+/// The read of state that `value` is, seen from inside any region that it was passed to, or null.
+ReadOp stateBehind(mlir::Value value);
+
+/// The points that `root` runs over. A contraction's summed labels are not among them.
+Dims iterationShape(mlir::Operation *root);
+/// The dimensions of that shape along which `root` must go in order.
+Shape innerDims(mlir::Operation *root);
+/// The element of its result that `root` gives at `point`.
+Indices resultIndex(mlir::Operation *root, const Indices &point);
+
+/// A kernel's root has the kernel's axis for each dimension that it iterates over, or -1 where the size is 1.
+constexpr llvm::StringLiteral axesAttribute = "axes";
+inline bool isRoot(mlir::Operation *op) { return op->hasAttr(axesAttribute); }
+/// The point of `root` at which its kernel's axes are `axes`.
+Indices pointOf(mlir::Operation *root, llvm::ArrayRef<Index> axes);
+
+/// The element of an operand that its op reads at `point`, which for a contraction holds the summed labels too.
+/// `picked` gives the index along a dimension of this size that the given tensor picks at run time.
+Indices operandIndex(IndexSpace &space, mlir::OpOperand &use, const Indices &point,
+                     llvm::function_ref<Index(mlir::Value positions, int64_t size)> picked);
+
+struct Access {
+  mlir::Value tensor;
+  Indices index;
+  /// Through padding, into a contraction or an update in place: never straight from a register.
+  bool needsMemory;
+};
+
+/// The reads that `root` makes at `point`, through the ops that are computed where they are used.
+std::vector<Access> accessesOf(IndexSpace &space, mlir::Operation *root, Indices point,
+                               llvm::function_ref<bool(mlir::Value)> inMemory);
+
+} // namespace gradc

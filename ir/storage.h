@@ -1,0 +1,42 @@
+// How and where tensors are kept, once kernels are formed. The passes record it in attributes, and codegen reads it.
+#pragma once
+
+#include "ir/dialect/dialect.h"
+
+namespace gradc {
+
+struct Layout {
+  /// The dimensions, from the slowest in memory to the fastest.
+  Shape order;
+  /// If not zero, the fastest dimension is cut into panels this wide, and each panel is stored whole.
+  int64_t panel = 0;
+
+  static Layout rowMajor(int64_t rank);
+  /// In elements.
+  Index address(IndexSpace &space, Dims shape, const Indices &index) const;
+};
+
+/// The first holder of the memory that `value` is in: it sees through kernel arguments and updates in place.
+mlir::Value ownerOf(mlir::Value value);
+/// The tensor that a kernel's result updates in place, or null.
+mlir::Value updatedBy(mlir::OpResult result);
+
+/// The state's own declaration, or that of the parameter whose layout it shares.
+StateOp layoutOwner(mlir::SymbolTable &symbols, llvm::StringRef state);
+/// Row-major unless another was set.
+Layout layoutOf(mlir::SymbolTable &symbols, mlir::Value value);
+Layout layoutOf(mlir::SymbolTable &symbols, llvm::StringRef state);
+void setLayout(mlir::OpResult owner, const Layout &layout);
+void setLayout(StateOp state, const Layout &layout);
+
+/// A contraction kernel's axis along which vectors run.
+constexpr llvm::StringLiteral lanesAttribute = "lanes";
+/// On a state, its place in the model's state. On the module and on an entry, the bytes that the state and arena take.
+constexpr llvm::StringLiteral offsetAttribute = "offset", bytesAttribute = "graph.bytes";
+
+int64_t bytesOf(mlir::Type tensor);
+/// Where in the arena a result is. One that its block yields has no offset: the caller provides its memory.
+std::optional<int64_t> arenaOffset(mlir::OpResult owner);
+void setArenaOffset(mlir::OpResult owner, int64_t offset);
+
+} // namespace gradc

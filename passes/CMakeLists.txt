@@ -1,0 +1,14 @@
+gradc_library(gradc_passes USES gradc_ir SOURCES
+  autodiff.cpp
+  decompose.cpp
+  fusion/clusters.cpp
+  fusion/fuse.cpp
+  fusion/roots.cpp
+  fusion/run_order.cpp
+  layout.cpp
+  memory.cpp
+  pipeline.cpp
+  rewrite.cpp
+  simplify.cpp
+  split.cpp
+)

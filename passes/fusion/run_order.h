@@ -1,0 +1,33 @@
+// An acyclic graph that stays in topological order while its nodes are merged.
+#pragma once
+
+#include "llvm/ADT/SetVector.h"
+
+#include <vector>
+
+namespace gradc {
+
+class RunOrder {
+public:
+  /// The nodes start in the order of their numbers.
+  explicit RunOrder(int size);
+  /// `from` must come before `to` already.
+  void addEdge(int from, int to);
+  /// Makes `gone` part of `kept`, unless a path through a third node joins them.
+  bool merge(int kept, int gone);
+  int position(int node) const { return nodes[node].position; }
+
+private:
+  using Neighbours = llvm::SmallSetVector<int, 4>;
+  struct Node {
+    int position;
+    Neighbours before, after;
+  };
+
+  /// The nodes that `start` leads to and that lie between it and `end`. Nothing if one of them leads to `end`.
+  std::optional<std::vector<int>> between(int start, int end, Neighbours Node::*direction) const;
+
+  std::vector<Node> nodes;
+};
+
+} // namespace gradc

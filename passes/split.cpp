@@ -1,0 +1,106 @@
+// Cuts a long reduction or contraction into partial sums and their total. The parts give threads independent work,
+// bound the rounding error, and let a whole-tensor sum join the kernel that makes its rows. They depend only on shapes.
+#include "ir/access.h"
+#include "ir/primitives.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+
+namespace gradc {
+
+/// A row this long still stays in cache from one pass over it to the next.
+constexpr int64_t longestRow = 32768;
+/// Other reductions may take their elements one after another, in each lane.
+constexpr int64_t longestColumn = 512;
+constexpr int64_t smallTensor = 8192;
+constexpr int64_t shortestPart = 48;
+
+/// The largest divisor of `size` from `least` to `most`, or zero.
+static int64_t divisorBetween(int64_t size, int64_t least, int64_t most) {
+  for (int64_t divisor = most; divisor >= least; --divisor)
+    if (size % divisor == 0)
+      return divisor;
+  return 0;
+}
+
+static Tensor splitDim(Tensor input, int64_t dim, int64_t parts) {
+  Shape shape = input.shape();
+  shape[dim] /= parts;
+  shape.insert(shape.begin() + dim, parts);
+  return prim::reshape(input, shape);
+}
+
+static Tensor splitReduction(ReduceOp reduce) {
+  Tensor input = reduce.getInput();
+  Shape dims(reduce.getDims());
+  int64_t results = reduce.result().numel(), length = input.numel() / results;
+  bool alongRows = product(Dims(input.shape()).drop_front(dims.front())) == length;
+  if (alongRows && results > 1 ? length <= longestRow : length <= longestColumn || input.numel() <= smallTensor)
+    return {};
+
+  // Each part takes the reduced dimensions from `first` on.
+  size_t first = dims.size();
+  int64_t part = 1;
+  while (part < shortestPart)
+    part *= input.size(dims[--first]);
+  int64_t longestPart = alongRows ? smallTensor / 2 : longestColumn * 2;
+  if (part == length || part > (alongRows ? longestRow : longestPart)) {
+    if (input.rank() == abi::maxRank)
+      return {};
+    int64_t dim = dims[first], size = input.size(dim), rest = part / size;
+    int64_t most = std::max<int64_t>(std::min(longestPart, length / 4) / (alongRows ? rest : rest * 4), 1);
+    int64_t chunk = divisorBetween(size, std::max<int64_t>(most / 4, 1), std::min(most, size / 2));
+    if (chunk == 0) {
+      chunk = llvm::bit_floor<uint64_t>(std::min(most, size / 2));
+      Shape shape = input.shape();
+      shape[dim] = llvm::alignTo(size, chunk);
+      input = build<PadOp>(prim::tensorType(shape, input.dtype()), input.value(), Shape(shape.size(), 0),
+                           Shape(shape.size(), 1),
+                           prim::identityOf(reduce.getCombiner(), input.type().getElementType()));
+    }
+    input = splitDim(input, dim, input.size(dim) / chunk);
+    for (int64_t &later : llvm::drop_begin(dims, first))
+      ++later;
+    dims.insert(dims.begin() + first++, dim);
+  }
+  Tensor parts = prim::reduce(reduce.getCombiner(), input, Dims(dims).drop_front(first));
+  return prim::reduce(reduce.getCombiner(), parts, Dims(dims).take_front(first));
+}
+
+/// For a small result of a long sum, such as a convolution's weight gradient.
+static Tensor splitContraction(ContractOp contract) {
+  constexpr int64_t longSum = 2048, smallResult = 16384, mostParts = 16;
+  SmallVector<Label> labels = labelsOf(contract);
+  auto summed = llvm::filter_to_vector(labels, [](Label label) { return label.role == LabelRole::summed && label.size > 1; });
+  int64_t length = product(Shape(llvm::map_range(summed, [](Label label) { return label.size; })));
+  Tensor lhs = contract.getLhs(), rhs = contract.getRhs(), result = contract.getResult();
+  if (length < longSum || result.numel() > smallResult || labels.size() >= abi::maxRank ||
+      llvm::any_of(labels, [](Label label) { return label.role == LabelRole::batch && label.size > 1; }))
+    return {};
+  int64_t most = std::min(mostParts, length / longestColumn);
+  const Label *cut = llvm::find_if(summed, [&](Label label) { return divisorBetween(label.size, 2, most); });
+  if (cut == summed.end())
+    return {};
+
+  Equation equation = Equation::parse(contract.getEquation());
+  StringRef letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  char fresh = letters[letters.find_first_not_of(contract.getEquation())];
+  auto split = [&](Tensor operand, std::string &letters) {
+    size_t dim = letters.find(cut->letter);
+    letters.insert(dim, 1, fresh);
+    return splitDim(operand, dim, divisorBetween(cut->size, 2, most));
+  };
+  lhs = split(lhs, equation.lhs);
+  rhs = split(rhs, equation.rhs);
+  equation.result.insert(0, 1, fresh);
+  return prim::reduce(Combiner::add, prim::contract(equation, lhs, rhs), {0});
+}
+
+LogicalResult splitSums(ModuleOp module, const PassOptions &) {
+  rewriteOps(module, [](Operation *op) {
+    return TypeSwitch<Operation *, Tensor>(op).Case<ReduceOp>(splitReduction).Case<ContractOp>(splitContraction).Default(Tensor());
+  });
+  return success();
+}
+
+} // namespace gradc
