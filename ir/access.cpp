@@ -27,12 +27,19 @@ Value viewed(Value value) {
   return value;
 }
 
-ReadOp stateBehind(Value value) {
+Value passedAs(Value value) {
   auto argument = dyn_cast<BlockArgument>(value);
   if (!argument)
-    return value.getDefiningOp<ReadOp>();
+    return nullptr;
   Operation *owner = argument.getOwner()->getParentOp();
-  return isa<KernelOp>(owner) ? stateBehind(owner->getOperand(argument.getArgNumber())) : nullptr;
+  auto loop = dyn_cast<LoopOp>(owner);
+  bool same = loop ? loop.isInvariant(argument.getArgNumber()) : isa<KernelOp>(owner);
+  return same ? owner->getOperand(argument.getArgNumber()) : nullptr;
+}
+
+ReadOp stateBehind(Value value) {
+  Value outside = passedAs(value);
+  return outside ? stateBehind(outside) : value.getDefiningOp<ReadOp>();
 }
 
 Dims iterationShape(Operation *root) {

@@ -19,7 +19,9 @@ llvm::SmallVector<Label> labelsOf(ContractOp contract);
 
 /// What lies under the views of `value`.
 mlir::Value viewed(mlir::Value value);
-/// The read of state that `value` is, seen from inside any region that it was passed to, or null.
+/// The operand that `value` stands for, if it is the argument of a kernel or a loop's invariant. Otherwise null.
+mlir::Value passedAs(mlir::Value value);
+/// The read of state that `value` is or stands for, or null.
 ReadOp stateBehind(mlir::Value value);
 
 /// The points that `root` runs over. A contraction's summed labels are not among them.

@@ -1,5 +1,6 @@
 #include "ir/storage.h"
 
+#include "ir/access.h"
 #include "ir/primitives.h"
 
 using namespace mlir;
@@ -35,16 +36,12 @@ Value updatedBy(OpResult result) {
   Operation *root = kernel ? kernel.getBody()->getTerminator()->getOperand(result.getResultNumber()).getDefiningOp() : nullptr;
   if (!isa_and_present<InsertOp, ScatterOp>(root))
     return nullptr;
-  return kernel.getOperand(cast<BlockArgument>(root->getOperand(0)).getArgNumber());
+  return passedAs(root->getOperand(0));
 }
 
 Value ownerOf(Value value) {
   while (true) {
-    Value earlier;
-    if (auto result = dyn_cast<OpResult>(value))
-      earlier = updatedBy(result);
-    else if (auto kernel = dyn_cast<KernelOp>(value.getParentBlock()->getParentOp()))
-      earlier = kernel.getOperand(cast<BlockArgument>(value).getArgNumber());
+    Value earlier = isa<OpResult>(value) ? updatedBy(cast<OpResult>(value)) : passedAs(value);
     if (!earlier)
       return value;
     value = earlier;

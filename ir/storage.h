@@ -16,7 +16,7 @@ struct Layout {
   Index address(IndexSpace &space, Dims shape, const Indices &index) const;
 };
 
-/// The first holder of the memory that `value` is in: it sees through kernel arguments and updates in place.
+/// The first holder of the memory that `value` is in: it sees through arguments that are passed on and updates in place.
 mlir::Value ownerOf(mlir::Value value);
 /// The tensor that a kernel's result updates in place, or null.
 mlir::Value updatedBy(mlir::OpResult result);
@@ -33,6 +33,8 @@ void setLayout(StateOp state, const Layout &layout);
 constexpr llvm::StringLiteral lanesAttribute = "lanes";
 /// On a state, its place in the model's state. On the module and on an entry, the bytes that the state and arena take.
 constexpr llvm::StringLiteral offsetAttribute = "offset", bytesAttribute = "graph.bytes";
+/// On a loop, a second place in the arena for each carried value. Steps go back and forth between it and the result.
+constexpr llvm::StringLiteral sparesAttribute = "spares";
 
 int64_t bytesOf(mlir::Type tensor);
 /// Where in the arena a result is. One that its block yields has no offset: the caller provides its memory.

@@ -83,9 +83,7 @@ private:
     auto inMemory = [](Value value) { return isa<BlockArgument>(value) || isRoot(value.getDefiningOp()); };
     std::vector<Access> accesses = accessesOf(space, root, point, inMemory);
     for (const Access &access : accesses) {
-      if (!isa<BlockArgument>(access.tensor))
-        continue;
-      if (isa<InsertOp>(root) && access.tensor == root->getOperand(0) && isFirstInsert(access.tensor))
+      if (!isa<BlockArgument>(access.tensor) || passedAs(access.tensor).getDefiningOp<EmptyOp>())
         continue;
       addStream(layoutOf(symbols, access.tensor), shapeOf(access.tensor), access.index);
       if (!isa<ContractOp>(root))
@@ -96,10 +94,6 @@ private:
         if (StateOp state = layoutOwner(symbols, read.getState()); !settled.contains(state))
           streams.back().freeState = state;
     }
-  }
-
-  bool isFirstInsert(Value base) {
-    return kernel.getOperand(cast<BlockArgument>(base).getArgNumber()).getDefiningOp<EmptyOp>();
   }
 
   double stride(const Stream &stream, int variable) const { return strideAlong(space, stream.address, variable); }
@@ -251,6 +245,14 @@ LogicalResult chooseLayouts(ModuleOp module, const PassOptions &options) {
     if (isa<YieldOp>(op) && !isa<KernelOp>(op->getParentOp()))
       for (Value value : op->getOperands())
         pinned.insert(ownerOf(value));
+    // A loop's body takes what changes from step to step in row-major order.
+    if (auto loop = dyn_cast<LoopOp>(op)) {
+      for (Value value : loop.getInputs().take_front(loop.getCarried() + loop.getScanned())) {
+        pinned.insert(ownerOf(value));
+        if (ReadOp read = stateBehind(value))
+          settled.insert(layoutOwner(symbols, read.getState()));
+      }
+    }
   });
   module.walk([&](KernelOp kernel) { KernelLayout(kernel, symbols, settled, pinned, options).run(); });
   return success();

@@ -53,6 +53,19 @@ private:
   std::map<int64_t, int64_t> gaps;
 };
 
+void planBlock(Block &block, Arena &arena);
+
+void planLoop(LoopOp loop, Arena &arena) {
+  auto room = [&](int64_t carried) { return std::max(roomFor(loop.getResult(carried).getType()), alignment); };
+  Shape spares;
+  for (int64_t carried : llvm::seq(loop.getCarried()))
+    spares.push_back(arena.allocate(room(carried)));
+  loop->setAttr(sparesAttribute, DenseI64ArrayAttr::get(loop.getContext(), spares));
+  planBlock(*loop.getBody(), arena);
+  for (auto [carried, offset] : llvm::enumerate(spares))
+    arena.release(offset, room(carried));
+}
+
 void planBlock(Block &block, Arena &arena) {
   // Fresh memory is needed only from its first use on.
   for (auto empty : llvm::to_vector(block.getOps<EmptyOp>()))
@@ -68,9 +81,11 @@ void planBlock(Block &block, Arena &arena) {
     for (OpResult result : op.getResults())
       if (!updatedBy(result) && lastUse[result] != block.getTerminator() && bytesOf(result.getType()) > 0)
         setArenaOffset(result, arena.allocate(roomFor(result.getType())));
+    if (auto loop = dyn_cast<LoopOp>(op))
+      planLoop(loop, arena);
     for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults())) {
       auto owner = dyn_cast<OpResult>(ownerOf(value));
-      if (owner && lastUse[owner] == &op && arenaOffset(owner)) {
+      if (owner && owner.getParentBlock() == &block && lastUse[owner] == &op && arenaOffset(owner)) {
         arena.release(*arenaOffset(owner), roomFor(owner.getType()));
         lastUse[owner] = nullptr;
       }

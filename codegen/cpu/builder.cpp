@@ -1,0 +1,156 @@
+#include "codegen/cpu/builder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace gradc::cpu {
+
+static Type withElement(Type like, Type element) {
+  auto vector = dyn_cast<VectorType>(like);
+  return vector ? vector.clone(element) : element;
+}
+
+static int alignmentOf(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() / 8 : sizeof(int64_t);
+}
+
+Value Builder::integerLike(Type type, int64_t value) {
+  Type element = getElementTypeOrSelf(type);
+  TypedAttr number = getIntegerAttr(element, APInt(64, value).trunc(element.getIntOrFloatBitWidth()));
+  if (auto vector = dyn_cast<VectorType>(type))
+    number = DenseElementsAttr::get(vector, Attribute(number));
+  return arith::ConstantOp::create(*this, number);
+}
+
+Value Builder::add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
+Value Builder::multiply(Value a, int64_t b) {
+  return b == 1 ? a : createOrFold<arith::MulIOp>(a, integerLike(a.getType(), b));
+}
+Value Builder::divide(Value a, int64_t b) { return createOrFold<arith::DivUIOp>(a, integerLike(a.getType(), b)); }
+Value Builder::min(Value a, int64_t b) { return createOrFold<arith::MinSIOp>(a, integerLike(a.getType(), b)); }
+Value Builder::equals(Value a, int64_t b) {
+  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, a, integerLike(a.getType(), b));
+}
+
+Value Builder::resize(Value value, Type element) {
+  Type type = withElement(value.getType(), element);
+  if (type == value.getType())
+    return value;
+  if (element.getIntOrFloatBitWidth() < getElementTypeOrSelf(value).getIntOrFloatBitWidth())
+    return createOrFold<arith::TruncIOp>(type, value);
+  return createOrFold<arith::ExtSIOp>(type, value);
+}
+
+Values Builder::delinearize(Value position, Dims sizes) {
+  Values coordinates(sizes.size());
+  for (int64_t dim : llvm::reverse(llvm::seq<int64_t>(sizes.size()))) {
+    if (sizes[dim] == 1) {
+      coordinates[dim] = integer(0);
+    } else if (product(sizes.take_front(dim)) == 1) {
+      coordinates[dim] = position;
+    } else {
+      coordinates[dim] = createOrFold<arith::RemUIOp>(position, integer(sizes[dim]));
+      position = divide(position, sizes[dim]);
+    }
+  }
+  return coordinates;
+}
+
+Values Builder::loop(Value begin, Value end, ValueRange carried, LoopBody body, int64_t unrolled) {
+  std::optional<int64_t> first = getConstantIntValue(begin), last = getConstantIntValue(end);
+  if (first && last && *last - *first <= unrolled) {
+    Values values(carried);
+    for (int64_t step = *first; step < *last; ++step)
+      values = body(integer(step), values);
+    return values;
+  }
+  auto build = [&](OpBuilder &, Location, Value step, ValueRange values) {
+    scf::YieldOp::create(*this, body(step, values));
+  };
+  return Values(scf::ForOp::create(*this, begin, end, integer(1), carried, build).getResults());
+}
+
+void Builder::loop(Value begin, Value end, function_ref<void(Value)> body, int64_t unrolled) {
+  auto carryNothing = [&](Value step, ValueRange) {
+    body(step);
+    return Values();
+  };
+  loop(begin, end, {}, carryNothing, unrolled);
+}
+
+void Builder::when(Value condition, function_ref<void()> then, function_ref<void()> otherwise) {
+  if (std::optional<int64_t> known = getConstantIntValue(condition))
+    return *known ? then() : otherwise();
+  auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  then();
+  setInsertionPointToStart(branch.elseBlock());
+  otherwise();
+}
+
+Type Builder::typeFor(Type element, Lanes lanes) {
+  return lanes.width == 1 ? element : VectorType::get(lanes.width, element);
+}
+
+Value Builder::spread(Value value, Lanes lanes) {
+  if (lanes.width == 1 || isa<VectorType>(value.getType()))
+    return value;
+  return createOrFold<vector::BroadcastOp>(typeFor(value.getType(), lanes), value);
+}
+
+Value Builder::activeLanes(Lanes lanes) {
+  SmallVector<bool> bits(lanes.width, false);
+  std::fill_n(bits.begin(), lanes.active, true);
+  return arith::ConstantOp::create(*this, DenseElementsAttr::get(VectorType::get(lanes.width, getI1Type()), bits));
+}
+
+Value Builder::shuffle(Value a, Value b, int64_t width, function_ref<int64_t(int64_t)> source) {
+  return LLVM::ShuffleVectorOp::create(*this, a, b, llvm::to_vector_of<int32_t>(llvm::map_range(llvm::seq(width), source)));
+}
+
+Value Builder::ramp(Type element, Lanes lanes, int64_t step) {
+  auto values = llvm::map_to_vector(
+      llvm::seq(lanes.width), [&](int64_t lane) { return APInt(64, lane * step).trunc(element.getIntOrFloatBitWidth()); });
+  return arith::ConstantOp::create(*this, DenseElementsAttr::get(VectorType::get(lanes.width, element), values));
+}
+
+Type Builder::pointerType() { return LLVM::LLVMPointerType::get(getContext()); }
+
+Value Builder::advance(Value pointer, Type element, Value offset) {
+  if (getConstantIntValue(offset) == 0)
+    return pointer;
+  // Not folded, since that would turn a vector of equal offsets into one.
+  return LLVM::GEPOp::create(*this, withElement(offset.getType(), pointerType()), element, pointer, offset);
+}
+
+Value Builder::load(Value pointer, Type element, Lanes lanes, Value mask) {
+  Type type = typeFor(element, lanes);
+  bool scattered = isa<VectorType>(pointer.getType());
+  if (!scattered && !mask && lanes.active == lanes.width)
+    return LLVM::LoadOp::create(*this, type, pointer, alignmentOf(element));
+  mask = mask ? createOrFold<arith::AndIOp>(spread(mask, lanes), activeLanes(lanes)) : activeLanes(lanes);
+  Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
+  if (scattered)
+    return LLVM::masked_gather::create(*this, type, pointer, mask, zeros, alignmentOf(element));
+  return LLVM::MaskedLoadOp::create(*this, type, pointer, mask, zeros, alignmentOf(element));
+}
+
+void Builder::store(Value value, Value pointer, Lanes lanes) {
+  value = spread(value, lanes);
+  int alignment = alignmentOf(value.getType());
+  if (isa<VectorType>(pointer.getType()))
+    LLVM::masked_scatter::create(*this, value, pointer, activeLanes(lanes), alignment);
+  else if (lanes.active < lanes.width)
+    LLVM::MaskedStoreOp::create(*this, value, pointer, activeLanes(lanes), alignment);
+  else
+    LLVM::StoreOp::create(*this, value, pointer, alignment);
+}
+
+} // namespace gradc::cpu

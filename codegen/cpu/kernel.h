@@ -1,0 +1,76 @@
+// The two loop schedules, and what they share.
+#pragma once
+
+#include "codegen/cpu/point.h"
+
+namespace gradc::cpu {
+
+/// The arguments of an abi::Kernel, with each buffer's pointer loaded.
+struct KernelArguments {
+  Values buffers;
+  mlir::Value scratch, begin, end;
+};
+
+struct KernelNeeds {
+  /// One means that the kernel is too small for threads.
+  int64_t tasks;
+  int64_t scratchBytes;
+};
+
+KernelNeeds emitRows(Builder &builder, const Nest &nest, const KernelArguments &arguments);
+KernelNeeds emitContraction(Builder &builder, const Nest &nest, const KernelArguments &arguments);
+
+/// Below this many cycles, handing work to another core costs more than it saves.
+constexpr double worthThreads = 10000;
+
+/// A guess at the cycles that `node` takes for `lanes` points along `axis`, or for one if `axis` is -1.
+double cyclesFor(const Nest &nest, int node, int axis, int64_t lanes);
+double cyclesFor(const Nest &nest, const Index &address, int axis, int64_t lanes);
+
+/// Runs `body` for the tasks that the caller was given.
+void forTasks(Builder &builder, const KernelArguments &arguments, int64_t tasks,
+              llvm::function_ref<void(mlir::Value)> body);
+
+/// An axis, taken `width` points at a time.
+struct Sweep {
+  int axis;
+  int64_t extent;
+  int64_t width = 1;
+
+  int64_t steps() const { return llvm::divideCeil(extent, width); }
+  int64_t wholeSteps() const { return extent / width; }
+  /// The lanes of the step after the whole ones.
+  Lanes tail() const {
+    return {std::max<int64_t>(llvm::PowerOf2Ceil(extent % width), 2), extent % width};
+  }
+};
+
+/// Runs `body` for steps `begin` to `end` of `sweep`.
+void forSteps(Builder &builder, const Point &point, Sweep sweep, mlir::Value begin, mlir::Value end,
+              llvm::function_ref<void(Point &)> body);
+
+/// Some sweeps, from the slowest to the fastest, divided into pieces that are each one range of steps: a single step of
+/// the sweeps before `cut`, up to `size` steps of that one, and the later ones whole.
+struct Partition {
+  llvm::SmallVector<Sweep> sweeps;
+  size_t cut = 0;
+  int64_t size = 1;
+
+  /// The largest pieces of at most `most` steps. If several share a sweep, their size is a multiple of `multiple`.
+  static Partition into(llvm::ArrayRef<Sweep> sweeps, int64_t most, int64_t multiple = 1);
+  static int64_t stepsOf(llvm::ArrayRef<Sweep> sweeps);
+
+  int64_t cutSteps() const { return sweeps.empty() ? 1 : sweeps[cut].steps(); }
+  int64_t cutPieces() const { return llvm::divideCeil(cutSteps(), size); }
+  int64_t pieces() const { return stepsOf(llvm::ArrayRef(sweeps).take_front(cut)) * cutPieces(); }
+  llvm::ArrayRef<Sweep> whole() const { return llvm::ArrayRef(sweeps).drop_front(sweeps.empty() ? 0 : cut + 1); }
+
+  struct Piece {
+    /// With the sweeps before `cut` fixed.
+    Point point;
+    mlir::Value begin, end;
+  };
+  Piece piece(Builder &builder, const Point &point, mlir::Value number) const;
+};
+
+} // namespace gradc::cpu

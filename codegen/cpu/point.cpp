@@ -1,0 +1,195 @@
+#include "codegen/cpu/point.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+
+namespace gradc::cpu {
+
+using Kind = Nest::Kind;
+
+/// Up to this stride, loading all that lies between the lanes beats a gather.
+constexpr int64_t widestSpan = 4;
+
+Point::Point(Builder &builder, const Nest &nest, ArrayRef<Value> buffers)
+    : b(&builder), nest(&nest), buffers(buffers), positions(nest.axes.size()) {
+  for (auto [number, axis] : llvm::enumerate(nest.axes))
+    known |= axis.extent == 1 ? bitOf(number) : 0;
+}
+
+Point Point::at(int axis, Value position, int64_t shift) const {
+  Point inside = *this;
+  inside.positions[axis] = {position, shift};
+  inside.known |= bitOf(axis);
+  return inside;
+}
+
+Point Point::at(ArrayRef<int> axes, ArrayRef<Value> coordinates) const {
+  Point inside = *this;
+  for (auto [axis, position] : llvm::zip(axes, coordinates))
+    inside = inside.at(axis, position);
+  return inside;
+}
+
+Point Point::along(int axis, Value position, Lanes lanes, int64_t shift) const {
+  Point inside = at(axis, position, shift);
+  if (lanes.width > 1) {
+    inside.laneAxis = axis;
+    inside.currentLanes = lanes;
+  }
+  return inside;
+}
+
+Value Point::value(int node) {
+  if (Value computed = values.lookup(node))
+    return computed;
+  auto source = sources.find(node);
+  Value computed = source != sources.end() ? source->second(*this) : compute(node);
+  return values[node] = computed;
+}
+
+Value Point::compute(int number) {
+  const Nest::Node &node = nest->nodes[number];
+  bool isVector = laneAxis >= 0 && node.axes & bitOf(laneAxis);
+  Lanes lanes = isVector ? currentLanes : Lanes();
+  auto operand = [&](int i) { return b->spread(value(node.operands[i]), lanes); };
+  switch (node.kind) {
+  case Kind::constant: return b->elements.constant(node.value);
+  case Kind::position: return b->resize(position(node.index), b->elements.registerType(node.dtype));
+  case Kind::within: {
+    Value at = position(node.index);
+    // A negative number is large when unsigned.
+    Value bound = b->integerLike(at.getType(), std::min(node.bound, nest->space.range(node.index).second + 1));
+    Value holds = b->spread(arith::CmpIOp::create(*b, arith::CmpIPredicate::ult, at, bound), lanes);
+    return node.operands.empty() ? holds : arith::AndIOp::create(*b, holds, operand(0));
+  }
+  case Kind::load: return load(node.buffer, node.index, node.dtype, node.operands.empty() ? Value() : value(node.operands[0]));
+  case Kind::choice: {
+    Value condition = operand(0), inside = operand(1), outside = operand(2);
+    return arith::SelectOp::create(*b, condition, inside, outside);
+  }
+  case Kind::pointwise:
+    return b->elements.pointwise(node.op, llvm::map_to_vector(llvm::seq<int>(node.operands.size()), operand));
+  default: llvm_unreachable("the loops along the inner axes define these");
+  }
+}
+
+void Point::hoist(ArrayRef<int> nodes) {
+  DenseSet<int> seen;
+  for (SmallVector<int> pending(nodes); !pending.empty();) {
+    int node = pending.pop_back_val();
+    if (!seen.insert(node).second)
+      continue;
+    if ((nest->nodes[node].axes & ~known) == 0)
+      value(node);
+    else if (!sources.contains(node) && nest->nodes[node].kind != Kind::contract)
+      llvm::append_range(pending, nest->inputsOf(node));
+  }
+}
+
+std::optional<int64_t> Point::laneStride(const Index &index) const {
+  return laneAxis < 0 ? 0 : nest->stride(index, laneAxis);
+}
+
+std::pair<Value, int64_t> Point::uniformPart(const Index &index) {
+  Value sum;
+  int64_t constant = index.constant();
+  for (auto [number, factor] : index.terms()) {
+    Value term;
+    if (number < nest->axes.size()) {
+      term = positions[number].first;
+      constant += factor * positions[number].second;
+    } else if (!varies(Index::of(number))) {
+      term = variable(number);
+    }
+    if (term)
+      sum = sum ? b->add(sum, b->multiply(term, factor)) : b->multiply(term, factor);
+  }
+  return {sum ? sum : b->integer(0), constant};
+}
+
+Value Point::offset(const Index &index) {
+  auto [changing, constant] = uniformPart(index);
+  return b->add(changing, constant);
+}
+
+Value Point::position(const Index &index) {
+  if (!varies(index))
+    return offset(index);
+  auto [least, greatest] = nest->space.range(index);
+  Type type = b->getIntegerType(llvm::isInt<31>(least) && llvm::isInt<31>(greatest) ? 32 : 64);
+  Value sum = b->add(b->spread(b->resize(offset(index), type), currentLanes),
+                     b->ramp(type, currentLanes, index.factorOf(laneAxis)));
+  for (auto [number, factor] : index.terms())
+    if (number >= nest->axes.size() && varies(Index::of(number)))
+      sum = b->add(sum, b->multiply(b->resize(variable(number), type), factor));
+  return sum;
+}
+
+Value Point::variable(int number) {
+  if (Value computed = variables.lookup(number))
+    return computed;
+  const IndexSpace::Variable &bounds = nest->space[number];
+  Value result;
+  if (bounds.divisor != 0) {
+    // Shifted to start at zero, where unsigned division rounds down.
+    result = b->add(b->divide(position(bounds.dividend - bounds.min * bounds.divisor), bounds.divisor), bounds.min);
+  } else {
+    result = value(nest->picked.at(number));
+    if (!isa<VectorType>(result.getType()) || !llvm::isInt<32>(bounds.max))
+      result = b->resize(result, b->getI64Type());
+    result = b->min(arith::MaxSIOp::create(*b, result, b->integerLike(result.getType(), 0)), bounds.max);
+  }
+  return variables[number] = result;
+}
+
+Value Point::pointers(int buffer, const Index &address, Type element) {
+  if (laneAxis >= 0 && laneStride(address) != 1)
+    return b->advance(buffers[buffer], element, b->spread(position(address), currentLanes));
+  auto [changing, constant] = uniformPart(address);
+  return b->advance(b->advance(buffers[buffer], element, changing), element, b->integer(constant));
+}
+
+Value Point::load(int buffer, const Index &address, DType dtype, Value guard) {
+  Type element = b->elements.memoryType(dtype);
+  std::optional<int64_t> stride = laneStride(address);
+  if (!stride || std::abs(*stride) > widestSpan || (guard && isa<VectorType>(guard.getType())))
+    return b->elements.fromMemory(b->load(pointers(buffer, address, element), element, currentLanes, guard), dtype);
+
+  int64_t reach = (currentLanes.active - 1) * *stride, lowest = std::min<int64_t>(reach, 0);
+  auto [changing, constant] = uniformPart(address + lowest);
+  // Where the guard fails any valid address will do, and a span that fits anywhere fits at the start.
+  if (guard)
+    changing = arith::SelectOp::create(*b, guard, changing, b->integer(-constant));
+  Value pointer = b->advance(b->advance(buffers[buffer], element, changing), element, b->integer(constant));
+  Lanes span = *stride == 0 ? Lanes()
+                            : Lanes{currentLanes.width * static_cast<int64_t>(llvm::PowerOf2Ceil(std::abs(*stride))),
+                                    std::abs(reach) + 1};
+  Value loaded = b->load(pointer, element, span);
+  if (*stride != 0 && *stride != 1)
+    loaded = b->shuffle(loaded, loaded, currentLanes.width,
+                        [&](int64_t lane) { return std::min(lane, currentLanes.active - 1) * *stride - lowest; });
+  return b->elements.fromMemory(loaded, dtype);
+}
+
+void Point::store(ArrayRef<const Nest::Store *> stores) {
+  Values results = llvm::map_to_vector(stores, [&](const Nest::Store *store) { return vector(store->value); });
+  for (auto [store, result] : llvm::zip_equal(stores, results)) {
+    DType dtype = nest->nodes[store->value].dtype;
+    if (store->combiner != Combiner::replace)
+      result = b->elements.combine(store->combiner, dtype, load(store->buffer, store->address, dtype), result);
+    b->store(b->elements.toMemory(result, dtype),
+             pointers(store->buffer, store->address, b->elements.memoryType(dtype)), currentLanes);
+  }
+}
+
+void Point::prefetch(int buffer, const Index &address, DType dtype, int64_t elements, bool forWriting) {
+  constexpr int64_t cacheLine = 64;
+  Type element = b->elements.memoryType(dtype);
+  Value start = b->advance(buffers[buffer], element, offset(address));
+  for (int64_t next = 0; next < elements; next += cacheLine / abi::sizeOf(dtype))
+    LLVM::Prefetch::create(*b, b->advance(start, element, b->integer(next)), forWriting, /*hint=*/3, /*cache=*/1);
+}
+
+} // namespace gradc::cpu

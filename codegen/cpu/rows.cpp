@@ -1,0 +1,317 @@
+// The schedule of every kernel but a contraction. At each point of the outer axes it passes over the inner ones, the
+// row, once for each stage of reductions. Vectors run along the row, or across neighbouring rows.
+#include "codegen/cpu/kernel.h"
+#include "ir/primitives.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace gradc::cpu {
+namespace {
+
+using Kind = Nest::Kind;
+
+/// One trip along the row.
+struct Pass {
+  SmallVector<int> reductions;
+  SmallVector<const Nest::Store *> stores;
+  /// What later passes will read from scratch memory.
+  SmallVector<int> kept;
+  /// What this pass reads back and does not compute.
+  SmallVector<int> recalled;
+};
+
+class RowEmitter {
+public:
+  RowEmitter(Builder &builder, const Nest &nest, const KernelArguments &arguments)
+      : b(builder), nest(nest), arguments(arguments), outer(orderedAxes(false)), inner(orderedAxes(true)) {
+    for (int axis : inner)
+      innerSet |= bitOf(axis);
+    chooseLanes();
+    planPasses();
+  }
+
+  KernelNeeds run() {
+    constexpr int64_t mostTasks = 256;
+    SmallVector<Sweep> sweeps = sweepsOver(outer);
+    int64_t steps = Partition::stepsOf(sweeps);
+    tasks = Partition::into(sweeps, cycles < worthThreads ? steps : llvm::divideCeil(steps, mostTasks));
+    Point top(b, nest, arguments.buffers);
+    top.hoist(early);
+    forTasks(b, arguments, tasks.pieces(), [&](Value task) {
+      auto [point, begin, end] = tasks.piece(b, top, task);
+      if (sweeps.empty())
+        return emitRow(point);
+      point.hoist(early);
+      forSteps(b, point, sweeps[tasks.cut], begin, end, [&](Point &inside) { emitOuter(inside, tasks.whole()); });
+    });
+    return {tasks.pieces(), scratchBytes};
+  }
+
+private:
+  bool alongRow(int node) const { return nest.nodes[node].axes & innerSet; }
+  bool lanesAlongRow() const { return laneAxis >= 0 && nest.axes[laneAxis].inner; }
+
+  /// From the slowest in memory to the fastest.
+  SmallVector<int> orderedAxes(bool isInner) const {
+    SmallVector<int> axes = nest.axesWhere([&](const Nest::Axis &axis) { return axis.inner == isInner; });
+    auto distance = [&](int axis) {
+      int64_t sum = 0;
+      for (const Nest::Node &node : nest.nodes)
+        sum += node.kind == Kind::load ? std::abs(node.index.factorOf(axis)) : 0;
+      for (const Nest::Store &store : nest.stores)
+        sum += std::abs(store.address.factorOf(axis));
+      return sum;
+    };
+    if (!isInner || !nest.sequential)
+      llvm::stable_sort(axes, [&](int a, int c) { return distance(a) > distance(c); });
+    return axes;
+  }
+
+  /// How many lanes along `axis` fill a register.
+  int64_t nativeLanes(int axis) const {
+    int64_t narrowest = 8;
+    for (const Nest::Node &node : nest.nodes)
+      if (node.axes & bitOf(axis) && node.dtype != DType::boolean)
+        narrowest = std::min(narrowest, std::max<int64_t>(abi::sizeOf(node.dtype), 4));
+    return b.target.vectorBytes / narrowest;
+  }
+
+  double cyclesWithLanes(int axis) const {
+    int64_t lanes = axis < 0 ? 1 : nativeLanes(axis);
+    double share = axis < 0 ? 1 : 1.0 * Sweep{axis, nest.axes[axis].extent, lanes}.steps() / nest.axes[axis].extent;
+    bool inRow = axis >= 0 && nest.axes[axis].inner;
+    double rows = nest.points(outer), perRow = inRow ? rows : rows * share, perPoint = rows * nest.points(inner) * share;
+    double total = perPoint;
+    for (auto [number, node] : llvm::enumerate(nest.nodes)) {
+      double times = alongRow(number) || node.kind == Kind::reduce ? perPoint : node.axes ? perRow : 1;
+      total += times * cyclesFor(nest, number, axis, lanes) + (inRow && node.kind == Kind::reduce ? 8 * rows : 0);
+    }
+    for (const Nest::Store &store : nest.stores)
+      total += (store.inner ? perPoint : perRow) * cyclesFor(nest, store.address, axis, lanes);
+    return total;
+  }
+
+  void chooseLanes() {
+    SmallVector<int> candidates{-1};
+    llvm::append_range(candidates, llvm::reverse(outer));
+    if (!nest.sequential)
+      llvm::append_range(candidates, llvm::reverse(inner));
+    laneAxis = *llvm::min_element(candidates, [&](int a, int c) { return cyclesWithLanes(a) < cyclesWithLanes(c); });
+    cycles = cyclesWithLanes(laneAxis);
+    if (laneAxis < 0)
+      return;
+    SmallVector<int> &axes = lanesAlongRow() ? inner : outer;
+    llvm::erase(axes, laneAxis);
+    axes.push_back(laneAxis);
+
+    // Several registers at a time hide latency, until they no longer fit.
+    int64_t native = nativeLanes(laneAxis), extent = nest.axes[laneAxis].extent;
+    double perStep = cycles * native / nest.points(outer) / nest.points(inner);
+    int64_t room = b.target.vectorRegisters;
+    width = native * (perStep > 4 * room ? 1 : inner.empty() || perStep > room ? 2 : 4);
+    bool sharesRows = cycles >= worthThreads && !lanesAlongRow() && outer.size() == 1;
+    while (width > native && width > (sharesRows ? extent / 2 : extent))
+      width /= 2;
+  }
+
+  SmallVector<Sweep> sweepsOver(ArrayRef<int> axes) const {
+    return llvm::map_to_vector(axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent, axis == laneAxis ? width : 1}; });
+  }
+
+  SmallVector<int> needsOf(const Pass &pass) const {
+    SmallVector<int> needs;
+    for (int reduction : pass.reductions)
+      needs.push_back(nest.nodes[reduction].operands[0]);
+    for (const Nest::Store *store : pass.stores) {
+      if (nest.nodes[store->value].kind != Kind::scan)
+        needs.push_back(store->value);
+      llvm::append_range(needs, nest.pickersOf(store->address));
+    }
+    return needs;
+  }
+
+  void planPasses() {
+    auto pass = [&](size_t stage) -> Pass & {
+      passes.resize(std::max(passes.size(), stage + 1));
+      return passes[stage];
+    };
+    for (auto [number, node] : llvm::enumerate(nest.nodes))
+      if (node.kind == Kind::reduce || node.kind == Kind::scan)
+        pass(nest.nodes[node.operands[0]].stage).reductions.push_back(number);
+    for (const Nest::Store &store : nest.stores)
+      if (store.inner)
+        pass(nest.nodes[store.value].stage);
+    for (const Nest::Store &store : nest.stores) {
+      // State must keep its old value for every pass.
+      bool waits = static_cast<bool>(nest.buffers[store.buffer].state);
+      (!store.inner ? rowStores : waits ? passes.back().stores : pass(nest.nodes[store.value].stage).stores).push_back(&store);
+    }
+    for (auto [number, node] : llvm::enumerate(nest.nodes))
+      if (node.kind < Kind::reduce && node.stage == 0)
+        early.push_back(number);
+
+    DenseMap<int, Pass *> computedIn;
+    for (Pass &current : passes) {
+      DenseSet<int> seen;
+      for (SmallVector<int> pending = needsOf(current); !pending.empty();) {
+        int node = pending.pop_back_val();
+        if (!alongRow(node) || !seen.insert(node).second)
+          continue;
+        Pass *first = nest.nodes[node].root ? computedIn.try_emplace(node, &current).first->second : &current;
+        if (first == &current) {
+          llvm::append_range(pending, nest.inputsOf(node));
+        } else {
+          current.recalled.push_back(node);
+          keep(node, *first);
+        }
+      }
+    }
+  }
+
+  void keep(int node, Pass &first) {
+    auto stored = llvm::find_if(first.stores, [&](const Nest::Store *store) { return store->value == node; });
+    if (stored != first.stores.end()) {
+      storedAt[node] = *stored;
+    } else if (scratchAt.try_emplace(node, scratchBytes).second) {
+      first.kept.push_back(node);
+      int64_t slots = Partition::stepsOf(sweepsOver(inner)) * width;
+      scratchBytes += llvm::alignTo(slots * abi::sizeOf(nest.nodes[node].dtype), 64);
+    }
+  }
+
+  /// Each step along the row has a whole vector's room, so no access needs a mask.
+  Value scratchFor(Point &point, int node) {
+    Index slot;
+    for (Sweep sweep : sweepsOver(inner))
+      slot = slot * (sweep.steps() * sweep.width) + Index::of(sweep.axis);
+    Value start = b.advance(arguments.scratch, b.getI8Type(), b.integer(scratchAt.at(node)));
+    return b.advance(start, b.elements.memoryType(nest.nodes[node].dtype), point.offset(slot * (lanesAlongRow() ? 1 : width)));
+  }
+
+  Lanes keptLanes(const Point &point, int node) const {
+    bool isVector = laneAxis >= 0 && nest.nodes[node].axes & bitOf(laneAxis);
+    return isVector ? Lanes{point.lanes().width, point.lanes().width} : Lanes();
+  }
+
+  Value recall(Point &point, int node) {
+    DType dtype = nest.nodes[node].dtype;
+    Lanes lanes = keptLanes(point, node);
+    const Nest::Store *store = storedAt.lookup(node);
+    if (!store)
+      return b.elements.fromMemory(b.load(scratchFor(point, node), b.elements.memoryType(dtype), lanes), dtype);
+    Value loaded = point.load(store->buffer, store->address, dtype);
+    return lanes.width == point.lanes().width ? loaded : vector::ExtractOp::create(b, loaded, 0);
+  }
+
+  void emitOuter(Point &point, ArrayRef<Sweep> sweeps) {
+    if (sweeps.empty())
+      return emitRow(point);
+    point.hoist(early);
+    forSteps(b, point, sweeps[0], b.integer(0), b.integer(sweeps[0].steps()),
+             [&](Point &inside) { emitOuter(inside, sweeps.drop_front()); });
+  }
+
+  Value identity(int reduction, Lanes lanes) {
+    const Nest::Node &node = nest.nodes[reduction];
+    return b.spread(b.elements.constant(prim::identityOf(node.combiner, elementType(b.getContext(), node.dtype))), lanes);
+  }
+
+  void emitRow(Point &row) {
+    SmallVector<Sweep> sweeps = sweepsOver(inner);
+    Lanes lanes = !lanesAlongRow() ? row.lanes() : sweeps.back().wholeSteps() > 0 ? Lanes{width, width} : sweeps.back().tail();
+    for (const Pass &pass : passes) {
+      for (int node : pass.recalled)
+        row.redirect(node, [this, node](Point &point) { return recall(point, node); });
+      Values totals = llvm::map_to_vector(pass.reductions, [&](int node) { return identity(node, lanes); });
+      totals = emitInner(row, pass, sweeps, totals);
+      for (auto [node, total] : llvm::zip_equal(pass.reductions, totals))
+        row.define(node, lanesAlongRow() ? acrossLanes(node, total) : total);
+    }
+    row.store(rowStores);
+  }
+
+  Values emitInner(Point &point, const Pass &pass, ArrayRef<Sweep> sweeps, ValueRange totals) {
+    if (sweeps.empty())
+      return emitStep(point, pass, totals);
+    point.hoist(needsOf(pass));
+    Sweep sweep = sweeps[0];
+    auto run = [&](Value step, Lanes lanes, ValueRange carried) {
+      Point inside = point.along(sweep.axis, b.multiply(step, sweep.width), lanes);
+      return emitInner(inside, pass, sweeps.drop_front(), carried);
+    };
+    // A pooling window is too short for a loop to pay.
+    bool isShort = Partition::stepsOf(sweeps) * nest.nodes.size() <= 96 && Partition::stepsOf(sweeps) <= 4;
+    auto whole = [&](Value step, ValueRange carried) { return run(step, {sweep.width, sweep.width}, carried); };
+    Values results = b.loop(b.integer(0), b.integer(sweep.wholeSteps()), totals, whole, isShort ? sweep.steps() : 1);
+    return sweep.wholeSteps() < sweep.steps() ? run(b.integer(sweep.wholeSteps()), sweep.tail(), results) : results;
+  }
+
+  Values emitStep(Point &point, const Pass &pass, ValueRange totals) {
+    Values next;
+    for (auto [node, total] : llvm::zip_equal(pass.reductions, totals)) {
+      next.push_back(accumulate(point, node, total));
+      if (nest.nodes[node].kind == Kind::scan)
+        point.define(node, next.back());
+    }
+    for (int node : pass.kept)
+      b.store(b.elements.toMemory(point.value(node), nest.nodes[node].dtype), scratchFor(point, node), keptLanes(point, node));
+    point.store(pass.stores);
+    return next;
+  }
+
+  Value accumulate(Point &point, int reduction, Value total) {
+    const Nest::Node &node = nest.nodes[reduction], &term = nest.nodes[node.operands[0]];
+    Lanes lanes = point.lanes();
+    if (lanesAlongRow() && lanes.active < cast<VectorType>(total.getType()).getNumElements()) {
+      Value padded = b.shuffle(point.vector(node.operands[0]), identity(reduction, lanes),
+                               cast<VectorType>(total.getType()).getNumElements(),
+                               [&](int64_t lane) { return lane < lanes.active ? lane : lanes.width; });
+      return b.elements.combine(node.combiner, node.dtype, total, padded);
+    }
+    if (node.combiner == Combiner::add && isa_and_present<MulOp>(term.op) && !term.root) {
+      Value left = point.vector(term.operands[0]);
+      return b.elements.multiplyAdd(node.dtype, left, point.vector(term.operands[1]), total);
+    }
+    return b.elements.combine(node.combiner, node.dtype, total, point.vector(node.operands[0]));
+  }
+
+  Value acrossLanes(int reduction, Value totals) {
+    const Nest::Node &node = nest.nodes[reduction];
+    for (int64_t half = cast<VectorType>(totals.getType()).getNumElements() / 2; half > 1; half /= 2) {
+      Value low = b.shuffle(totals, totals, half, [](int64_t lane) { return lane; });
+      Value high = b.shuffle(totals, totals, half, [&](int64_t lane) { return lane + half; });
+      totals = b.elements.combine(node.combiner, node.dtype, low, high);
+    }
+    Value first = vector::ExtractOp::create(b, totals, 0);
+    return b.elements.combine(node.combiner, node.dtype, first, vector::ExtractOp::create(b, totals, 1));
+  }
+
+  Builder &b;
+  const Nest &nest;
+  const KernelArguments &arguments;
+  SmallVector<int> outer, inner;
+  AxisSet innerSet = 0;
+  int laneAxis = -1;
+  int64_t width = 1;
+  double cycles = 0;
+  Partition tasks;
+
+  std::vector<Pass> passes;
+  SmallVector<const Nest::Store *> rowStores;
+  /// The nodes that wait for no reduction, and so may be computed before a row begins.
+  SmallVector<int> early;
+  DenseMap<int, const Nest::Store *> storedAt;
+  DenseMap<int, int64_t> scratchAt;
+  int64_t scratchBytes = 0;
+};
+
+} // namespace
+
+KernelNeeds emitRows(Builder &builder, const Nest &nest, const KernelArguments &arguments) {
+  return RowEmitter(builder, nest, arguments).run();
+}
+
+} // namespace gradc::cpu

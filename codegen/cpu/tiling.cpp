@@ -1,0 +1,123 @@
+#include "codegen/cpu/tiling.h"
+
+using namespace mlir;
+
+namespace gradc::cpu {
+
+/// A block of a panel is read once for each tile, so it should stay in the second-level cache.
+constexpr int64_t panelBytes = 320 << 10;
+/// Longer sums are taken in blocks, whatever their size, which bounds the rounding error.
+constexpr int64_t longestSum = 2048;
+
+static int64_t distance(const Nest &nest, int load, int axis) {
+  return std::abs(nest.stride(nest.nodes[load].index, axis).value_or(maxElements));
+}
+
+/// From the slowest in the memory of `load` to the fastest.
+static SmallVector<Sweep> sweepsOf(const Nest &nest, LabelRole role, int load) {
+  SmallVector<int> axes = nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == role; });
+  llvm::stable_sort(axes, [&](int a, int b) { return distance(nest, load, a) > distance(nest, load, b); });
+  return llvm::map_to_vector(axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent}; });
+}
+
+/// For a core that does two multiply-adds and two loads in a cycle, and finishes each multiply-add after four.
+static double tileCycles(int64_t rows, int64_t vectors, int64_t depth) {
+  if (rows == 0 || vectors == 0)
+    return 0;
+  double step = std::max({rows * vectors / 2.0, (rows + vectors) / 2.0, 4.0}) + 0.08 * (rows + vectors);
+  return depth * step + 2 * rows * vectors + 24;
+}
+
+static double totalCycles(const Partition &tiles, Sweep panels, int64_t lanes, int64_t depth) {
+  int64_t whole = Partition::stepsOf(tiles.whole());
+  auto panelCycles = [&](int64_t columns) {
+    int64_t vectors = llvm::divideCeil(columns, lanes), wholeTiles = tiles.cutSteps() / tiles.size;
+    return wholeTiles * tileCycles(tiles.size * whole, vectors, depth) +
+           tileCycles(tiles.cutSteps() % tiles.size * whole, vectors, depth);
+  };
+  int64_t repeats = tiles.pieces() / tiles.cutPieces();
+  return repeats * (panels.wholeSteps() * panelCycles(panels.width) + panelCycles(panels.extent % panels.width));
+}
+
+/// Sets the tiles and panels, and returns their cycles.
+static double chooseTiles(Tiling &tiling, ArrayRef<Sweep> rows, int64_t depth, const Target &target) {
+  constexpr int64_t mostRows = 14, spareRegisters = 2;
+  double best = INFINITY;
+  Sweep panels = tiling.panels;
+  int64_t mostVectors = std::min<int64_t>(Partition::stepsOf(rows) <= 2 ? 8 : 4, llvm::divideCeil(panels.extent, tiling.lanes));
+  for (int64_t vectors = mostVectors; vectors > 0; --vectors) {
+    panels.width = vectors * tiling.lanes;
+    for (int64_t height = std::min((target.vectorRegisters - spareRegisters) / vectors - 1, mostRows); height > 0; --height) {
+      Partition tiles = Partition::into(rows, height);
+      if (double cycles = totalCycles(tiles, panels, tiling.lanes, depth); cycles < best) {
+        best = cycles;
+        tiling.tiles = tiles;
+        tiling.panels = panels;
+      }
+    }
+  }
+  return best;
+}
+
+static Tiling::Packing choosePacking(const Nest &nest, const Tiling &tiling, ArrayRef<Sweep> sums) {
+  const Index &address = nest.nodes[tiling.b].index;
+  if (nest.stride(address, tiling.panels.axis) != 1) {
+    bool transposes = nest.stride(address, sums.back().axis) == 1 && sums.back().extent >= 4;
+    return transposes ? Tiling::Packing::transpose : Tiling::Packing::copy;
+  }
+  // Rows far apart evict each other from the cache and defeat the prefetcher.
+  int64_t pitch = distance(nest, tiling.b, sums.back().axis);
+  bool sprawls = pitch > tiling.panels.width && pitch * Partition::stepsOf(sums) * abi::sizeOf(tiling.dtype) > panelBytes;
+  return sprawls && tiling.tiles.pieces() >= 16 ? Tiling::Packing::copy : Tiling::Packing::none;
+}
+
+static void chooseTasks(const Nest &nest, Tiling &tiling) {
+  int64_t columns = nest.points(tiling.others) * tiling.panels.steps(), tiles = tiling.tiles.pieces();
+  // Each chunk packs its panel anew.
+  bool packs = tiling.packing != Tiling::Packing::none;
+  int64_t wanted = !tiling.parallel ? 1 : !packs ? 64 : tiles * tiling.tileRows() >= 512 ? 16 : columns % 2 + 1;
+  int64_t chunks = std::min<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(wanted, columns)), tiles);
+  if (packs && tiling.parallel && columns % 2 == 1 && columns < 8)
+    chunks = std::min<int64_t>(std::max<int64_t>(chunks, 2), tiles);
+  tiling.tilesPerChunk = llvm::divideCeil(tiles, chunks);
+  // Between blocks, a chunk's partial sums wait in scratch memory.
+  if (tiling.blocks.pieces() > 1)
+    tiling.tilesPerChunk = std::min<int64_t>(tiling.tilesPerChunk, 512 / tiling.tileRows());
+
+  // Each thread should keep to its own part of whatever is largest, and of weights that it updates.
+  bool updates = llvm::any_of(nest.buffers, [](const Nest::Buffer &buffer) { return buffer.state; });
+  auto bColumns = nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
+  tiling.rowsFirst = !updates && tiles * tiling.tileRows() > nest.points(bColumns);
+}
+
+Tiling chooseTiling(const Nest &nest, const Target &target) {
+  const Nest::Node &contraction = nest.nodes[nest.contraction];
+  int laneAxis = nest.axesWhere([](const Nest::Axis &axis) { return axis.lanes; }).front();
+  bool bIsRhs = nest.axes[laneAxis].role == LabelRole::rhs;
+  Tiling tiling{contraction.operands[!bIsRhs], contraction.operands[bIsRhs], contraction.dtype};
+  tiling.panels = {laneAxis, nest.axes[laneAxis].extent};
+  tiling.lanes = std::min<int64_t>(target.vectorBytes / std::max<int64_t>(abi::sizeOf(tiling.dtype), 4),
+                                   llvm::PowerOf2Ceil(tiling.panels.extent));
+  for (LabelRole role : {LabelRole::batch, nest.axes[laneAxis].role})
+    for (Sweep sweep : sweepsOf(nest, role, tiling.b))
+      if (sweep.axis != laneAxis)
+        tiling.others.push_back(sweep.axis);
+
+  SmallVector<Sweep> rows = sweepsOf(nest, bIsRhs ? LabelRole::lhs : LabelRole::rhs, tiling.a);
+  SmallVector<Sweep> sums = sweepsOf(nest, LabelRole::summed, tiling.b);
+  double cycles = chooseTiles(tiling, rows, Partition::stepsOf(sums), target) * nest.points(tiling.others);
+  double vectors = 1.0 * Partition::stepsOf(rows) * nest.points(tiling.others) * llvm::divideCeil(tiling.panels.extent, tiling.lanes);
+  for (int node : llvm::seq<int>(nest.nodes.size()))
+    cycles += node == tiling.a || node == tiling.b ? 0 : vectors * cyclesFor(nest, node, laneAxis, tiling.lanes);
+  tiling.parallel = cycles >= worthThreads;
+
+  tiling.packing = choosePacking(nest, tiling, sums);
+  int64_t depth = std::min(panelBytes / tiling.panels.width / abi::sizeOf(tiling.dtype), longestSum);
+  tiling.blocks = Partition::into(sums, depth);
+  if (tiling.blocks.whole().empty())
+    tiling.blocks = Partition::into(sums, depth, tiling.lanes);
+  chooseTasks(nest, tiling);
+  return tiling;
+}
+
+} // namespace gradc::cpu

@@ -1,0 +1,40 @@
+// How a contraction is cut up, from the target's registers and the shapes alone.
+//
+// Vectors run along one axis of the result. The operand that has it is B, and the other is A. A tile holds some rows of
+// A against a panel of B's columns in registers, and goes through a block of the summed axes.
+#pragma once
+
+#include "codegen/cpu/kernel.h"
+
+namespace gradc::cpu {
+
+struct Tiling {
+  /// The loads.
+  int a, b;
+  DType dtype;
+  /// The lanes of one register.
+  int64_t lanes;
+  /// The columns, a panel at a time.
+  Sweep panels;
+  /// The batch axes, and B's other free axes.
+  llvm::SmallVector<int> others;
+  Partition tiles, blocks;
+
+  enum class Packing { none, copy, transpose };
+  /// How each block of a panel gets into scratch memory, where its rows are consecutive.
+  Packing packing = Packing::none;
+
+  /// A task takes a chunk of tiles through one panel.
+  int64_t tilesPerChunk;
+  /// Whether consecutive tasks keep their rows and change panel, or the other way round.
+  bool rowsFirst;
+  bool parallel;
+
+  int64_t chunks() const { return llvm::divideCeil(tiles.pieces(), tilesPerChunk); }
+  int64_t tileRows() const { return tiles.size * Partition::stepsOf(tiles.whole()); }
+  int64_t blockDepth() const { return blocks.size * Partition::stepsOf(blocks.whole()); }
+};
+
+Tiling chooseTiling(const Nest &nest, const Target &target);
+
+} // namespace gradc::cpu
