@@ -7,7 +7,7 @@ An op is a function in ir/library/*.h with a `///` comment. Headers in folders b
 - A namespace inside `gradc` becomes a prefix, as in `nn.Linear`.
 - `std` and C++'s keywords take a trailing underscore, which is dropped here: `float_` is `float`.
 - `Tensor mask /*= {}*/` gives a default where C++ allows none, before a required parameter.
-- `constexpr auto &ReLU = relu;` gives an op a second name.
+- `inline constexpr auto &ReLU = relu;` gives an op a second name.
 - An op in place, such as `add_`, needs no declaration: the binding makes it from `add`.
 """
 
@@ -26,7 +26,7 @@ DEFAULT_NAMES = {"true": "True", "false": "False", "{}": "None", "std::nullopt":
 ENUM = re.compile(r"enum class (\w+)[^{;]*\{([^}]*)\}")
 ITEM = re.compile(
     r"^namespace (?P<opened>[\w:]+) \{|^(?P<closed>\} // namespace)"
-    r"|^constexpr auto &(?P<alias>\w+) = (?P<target>\w+);"
+    r"|^inline constexpr auto &(?P<alias>\w+) = (?P<target>\w+);"
     r"|(?P<doc>(?:^///.*\n)+)(?P<result>Tensor|TensorList|Optimizer|Schedule)\s+(?P<name>\w+)\((?P<parameters>[^;]*)\);",
     re.MULTILINE,
 )

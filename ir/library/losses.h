@@ -71,26 +71,26 @@ Tensor triplet_margin_with_distance_loss(Tensor anchor, Tensor positive, Tensor 
                                          bool swap = false, Reduction reduction = Reduction::mean);
 
 namespace nn {
-constexpr auto &MSELoss = mse_loss;
-constexpr auto &L1Loss = l1_loss;
-constexpr auto &SmoothL1Loss = smooth_l1_loss;
-constexpr auto &HuberLoss = huber_loss;
-constexpr auto &CrossEntropyLoss = cross_entropy;
-constexpr auto &NLLLoss = nll_loss;
-constexpr auto &BCELoss = binary_cross_entropy;
-constexpr auto &BCEWithLogitsLoss = binary_cross_entropy_with_logits;
-constexpr auto &KLDivLoss = kl_div;
-constexpr auto &PoissonNLLLoss = poisson_nll_loss;
-constexpr auto &GaussianNLLLoss = gaussian_nll_loss;
-constexpr auto &SoftMarginLoss = soft_margin_loss;
-constexpr auto &MultiLabelSoftMarginLoss = multilabel_soft_margin_loss;
-constexpr auto &HingeEmbeddingLoss = hinge_embedding_loss;
-constexpr auto &CosineEmbeddingLoss = cosine_embedding_loss;
-constexpr auto &MarginRankingLoss = margin_ranking_loss;
-constexpr auto &MultiMarginLoss = multi_margin_loss;
-constexpr auto &MultiLabelMarginLoss = multilabel_margin_loss;
-constexpr auto &TripletMarginLoss = triplet_margin_loss;
-constexpr auto &TripletMarginWithDistanceLoss = triplet_margin_with_distance_loss;
+inline constexpr auto &MSELoss = mse_loss;
+inline constexpr auto &L1Loss = l1_loss;
+inline constexpr auto &SmoothL1Loss = smooth_l1_loss;
+inline constexpr auto &HuberLoss = huber_loss;
+inline constexpr auto &CrossEntropyLoss = cross_entropy;
+inline constexpr auto &NLLLoss = nll_loss;
+inline constexpr auto &BCELoss = binary_cross_entropy;
+inline constexpr auto &BCEWithLogitsLoss = binary_cross_entropy_with_logits;
+inline constexpr auto &KLDivLoss = kl_div;
+inline constexpr auto &PoissonNLLLoss = poisson_nll_loss;
+inline constexpr auto &GaussianNLLLoss = gaussian_nll_loss;
+inline constexpr auto &SoftMarginLoss = soft_margin_loss;
+inline constexpr auto &MultiLabelSoftMarginLoss = multilabel_soft_margin_loss;
+inline constexpr auto &HingeEmbeddingLoss = hinge_embedding_loss;
+inline constexpr auto &CosineEmbeddingLoss = cosine_embedding_loss;
+inline constexpr auto &MarginRankingLoss = margin_ranking_loss;
+inline constexpr auto &MultiMarginLoss = multi_margin_loss;
+inline constexpr auto &MultiLabelMarginLoss = multilabel_margin_loss;
+inline constexpr auto &TripletMarginLoss = triplet_margin_loss;
+inline constexpr auto &TripletMarginWithDistanceLoss = triplet_margin_with_distance_loss;
 } // namespace nn
 
 } // namespace gradc
