@@ -1,5 +1,9 @@
 gradc_library(gradc_passes USES gradc_ir SOURCES
-  autodiff.cpp
+  autodiff/batch.cpp
+  autodiff/jacobian.cpp
+  autodiff/loops.cpp
+  autodiff/reverse.cpp
+  autodiff/samples.cpp
   decompose.cpp
   fusion/clusters.cpp
   fusion/fuse.cpp
