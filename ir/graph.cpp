@@ -222,7 +222,7 @@ void Graph::optimizer(Optimizer optimizer, ArrayRef<Tensor> parameters) {
 void Graph::schedule(Schedule schedule) { plan.schedules.push_back(std::move(schedule)); }
 
 void Graph::clipGradNorm(double maxNorm, double normType) {
-  if (!(maxNorm > 0 && normType > 0))
+  if (!(maxNorm > 0) || !(normType > 0))
     fail("clipping needs a positive max_norm and norm_type, but they are {0} and {1}", maxNorm, normType);
   plan.clipping = {maxNorm, normType};
 }

@@ -117,7 +117,7 @@ private:
       else if (spec["init"])
         start = readInit(spec["init"], start);
       else
-        unset.push_back({name, kind});
+        unset.emplace_back(name, kind);
 
       bool trained = spec["requires_grad"] ? spec["requires_grad"].flag() : isParameter;
       if (isParameter)

@@ -37,7 +37,7 @@ llvm::StringSet<> loadWeights(Graph &graph, const std::string &path) {
       if (Dims(array.shape) != Dims(zeros.shape()))
         fail("{0}: '{1}' is {2} in the file, but {3} in the graph", path, name, toString(array.element, array.shape),
              zeros);
-      return formats::within(path + ": '" + name + "'", [&] { return constantOf(array, zeros.dtype()); });
+      return formats::within(llvm::formatv("{0}: '{1}'", path, name), [&] { return constantOf(array, zeros.dtype()); });
     });
     loaded.insert(name);
   }

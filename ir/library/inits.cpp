@@ -69,7 +69,7 @@ Tensor dirac_(Tensor tensor, int64_t groups) {
 }
 
 Tensor uniform_(Tensor tensor, double a, double b) {
-  if (!(a <= b && std::isfinite(b - a)))
+  if (a > b || !std::isfinite(b - a))
     fail("a uniform range must be finite and not run backwards, but it is from {0} to {1}", spelt(a), spelt(b));
   return convert(rand(tensor.shape(), widened(tensor.dtype())) * (b - a) + a, tensor.dtype());
 }
@@ -78,7 +78,7 @@ Tensor normal_(Tensor tensor, double mean, double std) { return normal(mean, std
 
 Tensor trunc_normal_(Tensor tensor, double mean, double std, double a, double b) {
   requireFloat(tensor, "the tensor");
-  if (!(std > 0 && a <= b && std::isfinite(mean) && std::isfinite(std)))
+  if (std <= 0 || !(a <= b) || !std::isfinite(mean) || !std::isfinite(std))
     fail("mean must be finite, std finite and positive, and a not above b");
   // Probabilities near 0 keep their precision, so a range above the mean is drawn as its mirror image.
   double scale = a > mean ? -std : std;

@@ -10,7 +10,7 @@ namespace gradc::optim {
 
 static void requireNotNegative(std::initializer_list<std::pair<const char *, double>> options) {
   for (auto [name, value] : options)
-    if (!(value >= 0 && std::isfinite(value)))
+    if (value < 0 || !std::isfinite(value))
       fail("{0} must be finite and not negative, but is {1}", name, spelt(value));
 }
 

@@ -163,7 +163,7 @@ Tensor multinomial(Tensor input, int64_t num_samples, bool replacement) {
   return argmax(weights / exponential(resized(weights, weights.rank() - 2, num_samples), weights.dtype()), -1);
 }
 
-Tensor gumbel_softmax(Tensor logits, double tau, bool hard, double eps, int64_t dim) {
+Tensor gumbel_softmax(Tensor logits, double tau, bool hard, double /*eps*/, int64_t dim) {
   requireFloat(logits, "logits");
   Tensor soft = softmax((widen(logits) - log(exponential(logits.shape(), widened(logits.dtype())))) / tau, dim);
   if (hard && soft.numel() > 0)

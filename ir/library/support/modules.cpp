@@ -28,7 +28,7 @@ void requireFeatures(Tensor input, int64_t dim, int64_t size, const char *name) 
 }
 
 void requireFraction(double value, const char *name) {
-  if (!(value >= 0 && value <= 1))
+  if (value < 0 || value > 1 || std::isnan(value))
     fail("{0} must be from 0 to 1, but is {1}", name, spelt(value));
 }
 
