@@ -41,4 +41,27 @@ target_sources(gradc_ir PRIVATE
   optimizer.cpp
   spelling.cpp
 )
+target_sources(gradc_ir PRIVATE
+  decompositions.cpp
+  gradients.cpp
+  library/activations.cpp
+  library/arithmetic.cpp
+  library/assembly.cpp
+  library/classification.cpp
+  library/convolution.cpp
+  library/creation.cpp
+  library/gradient.cpp
+  library/indexing.cpp
+  library/logic.cpp
+  library/maths.cpp
+  library/norms.cpp
+  library/pooling.cpp
+  library/products.cpp
+  library/reductions.cpp
+  library/sorting.cpp
+  library/views.cpp
+  library/support/formulas.cpp
+  library/support/operands.cpp
+  library/support/operators.cpp
+)
 add_dependencies(gradc_ir gradc_tablegen)

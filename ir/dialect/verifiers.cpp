@@ -170,6 +170,16 @@ LogicalResult ExtremeOp::verify() {
   return verifyDropped(*this, getDims());
 }
 
+double windowElements(ConvolveOp op) {
+  Dims input = shapeOf(op.getInput()), weight = shapeOf(op.getWeight()), output = shapeOf(op.getResult());
+  double elements = std::max<double>(input[0], 1) * std::max({input[1], output[1], int64_t{1}});
+  for (auto [in, size, out, spacing, stride, dilation] :
+       llvm::zip_equal(input.drop_front(2), weight.drop_front(2), output.drop_front(2), op.getSpacings(),
+                       op.getStrides(), op.getDilations()))
+    elements *= (std::max((in - 1.0) * spacing, (out - 1.0) * stride) + (size - 1.0) * dilation + 1) * size;
+  return elements;
+}
+
 LogicalResult ConvolveOp::verify() {
   Dims input = shapeOf(getInput()), weight = shapeOf(getWeight()), output = shapeOf(getResult());
   size_t count = getStarts().size();
@@ -180,16 +190,14 @@ LogicalResult ConvolveOp::verify() {
   if (groups < 1 || input[1] % groups != 0 || input[1] / groups != weight[1] || weight[0] % groups != 0 ||
       output[0] != input[0] || output[1] != weight[0])
     return emitOpError("needs channels that match its weight and groups");
-  // Its gradient lays the result out as it does the input, so either must fit in a tensor, with a window for each.
-  double elements = std::max<int64_t>(input[0], 1) * static_cast<double>(std::max({input[1], output[1], int64_t{1}}));
-  for (auto [in, size, out, start, spacing, stride, dilation] :
-       llvm::zip_equal(input.drop_front(2), weight.drop_front(2), output.drop_front(2), getStarts(), getSpacings(),
-                       getStrides(), getDilations())) {
-    if (std::min({in, size, out, spacing, stride, dilation}) < 1 || std::abs(1.0 * start) > maxElements)
+  for (Dims positive :
+       {input.drop_front(2), weight.drop_front(2), output.drop_front(2), getSpacings(), getStrides(), getDilations()})
+    if (llvm::any_of(positive, [](int64_t value) { return value < 1 || value > maxElements; }))
       return emitOpError("needs positive sizes and steps");
-    elements *= (std::max((in - 1.0) * spacing, (out - 1.0) * stride) + (size - 1.0) * dilation + 1) * size;
-  }
-  return require(*this, elements <= maxElements, "is past the limit of 2^40 elements in its windows");
+  return require(*this,
+                 windowElements(*this) <= maxElements &&
+                     llvm::all_of(getStarts(), [](double start) { return std::abs(start) <= maxElements; }),
+                 "is past the limit of 2^40 elements in its windows");
 }
 
 LogicalResult InsertOp::verify() {

@@ -50,6 +50,14 @@ Tensor real(Body body, Operands... operands) {
 
 /// `dim` counted from the start. A tensor with no dimensions has a dim 0, as in PyTorch. `extra` counts new dimensions.
 int64_t wrapDim(Tensor input, int64_t dim, int64_t extra = 0);
+/// `wrapDim`, for an op that needs the dimension to be there.
+int64_t existingDim(Tensor input, int64_t dim);
+/// A position along the wrapped `dim`, counted from the start.
+int64_t wrapIndex(Tensor input, int64_t dim, int64_t index);
+/// An end of a Python slice, as a position from 0 to `size`.
+inline int64_t sliceBound(int64_t bound, int64_t size) {
+  return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
+}
 /// Each of `dims` wrapped, in the order given. None may repeat.
 Shape wrapDims(Tensor input, Dims dims);
 /// The rising dims that a reduction drops: all of them if `dims` is empty.
@@ -67,6 +75,8 @@ std::string listed(Dims values);
 void requireFloat(Tensor tensor, const char *name = "input");
 void requireRank(Tensor tensor, int64_t least, int64_t most, const char *name = "input");
 void requireShape(Tensor tensor, Dims shape, const char *name);
+/// There is at least one, and none is null.
+void requireTensors(llvm::ArrayRef<Tensor> tensors);
 void requireSameType(Tensor a, Tensor b);
 /// Keeps sizes, steps and offsets far from overflow.
 void requireRange(int64_t value, int64_t least, const char *name, int64_t most = maxElements);

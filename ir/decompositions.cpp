@@ -1,0 +1,117 @@
+// Every composite in simpler ops. These are never differentiated, so they only have to get the value right.
+#include "ir/library/support/formulas.h"
+#include "ir/library/support/ops.h"
+
+#include <cmath>
+#include <numbers>
+
+using std::numbers::ln2;
+
+namespace gradc {
+
+Tensor DetachOp::decompose() { return operand(); }
+Tensor SurrogateOp::decompose() { return operand(); }
+
+Tensor ReluOp::decompose() { return maximum(operand(), 0); }
+Tensor SoftplusOp::decompose() { return maximum(operand(), 0) + log1p(exp(-abs(operand()))); }
+Tensor GeluOp::decompose() { return operand() * normalDistribution(operand()); }
+
+Tensor SigmoidOp::decompose() {
+  Tensor small = exp(-abs(operand()));
+  return where(operand() < 0, small, 1) / (1 + small);
+}
+
+Tensor AsinOp::decompose() { return atan2(operand(), sqrt((1 - operand()) * (1 + operand()))); }
+Tensor AcosOp::decompose() { return atan2(sqrt((1 - operand()) * (1 + operand())), operand()); }
+
+/// Past this, e^-x is lost beside e^x.
+constexpr double oneSided = 20;
+/// Past this, 1 is lost beside x^2.
+constexpr double huge = 0x1p28;
+
+/// e^x / 2, even where e^x overflows.
+static Tensor halfExp(Tensor x) {
+  Tensor root = exp(x * 0.5);
+  return root * 0.5 * root;
+}
+
+Tensor SinhOp::decompose() {
+  Tensor size = abs(operand()), grown = expm1(size);
+  return copysign(where(size > oneSided, halfExp(size), (grown + grown / (grown + 1)) * 0.5), operand());
+}
+
+Tensor CoshOp::decompose() {
+  Tensor size = abs(operand()), grown = exp(size);
+  return where(size > oneSided, halfExp(size), grown * 0.5 + 0.5 / grown);
+}
+
+Tensor AsinhOp::decompose() {
+  Tensor size = abs(operand()), squared = square(size);
+  Tensor moderate = log1p(size + squared / (1 + sqrt(1 + squared)));
+  return copysign(where(size > huge, log(size) + ln2, moderate), operand());
+}
+
+Tensor AcoshOp::decompose() {
+  Tensor x = operand(), excess = x - 1;
+  return where(abs(x) > huge, log(x) + ln2, log1p(excess + sqrt(excess * (abs(x) + 1))));
+}
+
+Tensor AtanhOp::decompose() {
+  Tensor size = abs(operand());
+  return copysign(log1p(2 * size / (1 - size)) * 0.5, operand());
+}
+
+Tensor HypotOp::decompose() {
+  Tensor a = abs(operand(0)), b = abs(operand(1)), larger = maximum(a, b);
+  Tensor finite = where(larger == 0, 0, larger * sqrt(1 + square(minimum(a, b) / larger)));
+  return where(isinf(a) | isinf(b), INFINITY, finite);
+}
+
+Tensor LogAddExpOp::decompose() {
+  Tensor a = operand(0), b = operand(1);
+  return maximum(a, b) + log1p(exp(where(a == b, 0, -abs(a - b))));
+}
+
+namespace {
+/// The exponentials of rows whose largest element is moved to zero, so that none overflows.
+struct Exponentials {
+  Exponentials(Tensor input, Dims dims)
+      : largest(prim::reduce(Combiner::max, input, dims)), shifted(input - spread(largest, input.shape(), dims)),
+        each(exp(shifted)), total(sumOver(each, dims)) {}
+
+  Tensor largest, shifted, each, total;
+};
+} // namespace
+
+Tensor SoftmaxOp::decompose() {
+  Exponentials rows(operand(), getDims());
+  return rows.each * spread(1 / rows.total, operand().shape(), getDims());
+}
+
+Tensor LogSoftmaxOp::decompose() {
+  Exponentials rows(operand(), getDims());
+  return rows.shifted - spread(log(rows.total), operand().shape(), getDims());
+}
+
+Tensor LogSumExpOp::decompose() {
+  Exponentials rows(operand(), getDims());
+  return where(isinf(rows.largest), rows.largest, rows.largest + log(rows.total));
+}
+
+Tensor CrossEntropyOp::decompose() {
+  Exponentials rows(operand(), getDims());
+  Shape dims = dimRange(0, result().rank());
+  dims.insert(dims.begin() + getDims()[0], -1);
+  return (rows.largest - prim::gather(operand(), operand(1), dims)) + log(rows.total);
+}
+
+Tensor StandardizeOp::decompose() {
+  Moments moments(operand(), getDims());
+  return moments.centred * spread(moments.inverseDeviation(getEps().convertToDouble()), operand().shape(), getDims());
+}
+
+Tensor NormOp::decompose() { return sqrt(sumOver(square(operand()), getDims())); }
+Tensor ExtremeOp::decompose() { return prim::reduce(getCombiner(), operand(), getDims()); }
+Tensor ConvolveOp::decompose() { return WindowContraction(*this).result(); }
+
+} // namespace gradc

@@ -1,0 +1,226 @@
+#include "ir/library/support/formulas.h"
+#include "ir/library/support/ops.h"
+
+#include <cmath>
+
+namespace gradc {
+
+namespace {
+/// The windows of a pooling over the last `count` dimensions.
+class Pool {
+public:
+  Pool(int64_t count, Tensor input, Dims kernelSize, Dims stride, Dims padding, Dims dilation, bool ceilMode)
+      : input(input), kernel(perDim(kernelSize, count, "kernel_size", 1)),
+        sliding{perDim(padding, count, "padding", 0), Shape(count, 1),
+                perDim(stride.empty() ? kernelSize : stride, count, "stride", 1),
+                perDim(dilation, count, "dilation", 1)} {
+    requireRank(input, count + 1, count + 2);
+    image = shapeOf(input.value()).take_back(count);
+    Shape room;
+    for (auto [start, size, step] : llvm::zip_equal(sliding.starts, kernel, sliding.strides)) {
+      if (start > size / 2)
+        fail("padding {0} must be at most half of kernel_size {1}", listed(padding), listed(kernelSize));
+      room.push_back(2 * start + (ceilMode ? step - 1 : 0));
+    }
+    counts = windowCounts(input, kernel, room, sliding);
+    // No window starts in the padding at the end.
+    for (auto [windows, start, step, size] : llvm::zip_equal(counts, sliding.starts, sliding.strides, image))
+      windows -= ceilMode && (windows - 1) * step >= size + start;
+  }
+
+  Tensor maxima() const { return extremeOver(Combiner::max, windows(input, -INFINITY), kernelDims(input)); }
+
+  TensorList maximaAndPositions() const {
+    Tensor values = maxima(), all = windows(input, -INFINITY);
+    Tensor positions = windows(long_(positionsAmong(image, dimRange(0, image.size()))), INFINITY);
+    Tensor found = attains(all, spread(values, all.shape(), kernelDims(input)));
+    return {values, amin(where(found, positions, INT64_MAX), kernelDims(input))};
+  }
+
+  Tensor means(bool countPadding, std::optional<int64_t> divisor) const {
+    requireFloat(input);
+    if (divisor == 0)
+      fail("divisor_override must not be zero");
+    Tensor x = widen(input), totals = sumOver(windows(x, 0), kernelDims(x));
+    return convert(totals / (divisor ? Tensor(*divisor) : covered(countPadding)), input.dtype());
+  }
+
+private:
+  Tensor windows(Tensor of, double fill) const { return sliding.windows(of, counts, kernel, fill); }
+  Shape kernelDims(Tensor of) const { return dimRange(of.rank(), of.rank() + kernel.size()); }
+
+  /// How many elements each window has inside the image, or inside its padding.
+  Tensor covered(bool countPadding) const {
+    Tensor area;
+    int64_t fullArea = 1;
+    for (size_t i = 0; i < kernel.size(); ++i) {
+      int64_t start = sliding.starts[i], step = sliding.strides[i];
+      int64_t low = countPadding ? 0 : start, high = image[i] + (countPadding ? 2 : 1) * start;
+      if (low == 0 && (counts[i] - 1) * step + kernel[i] <= high) {
+        fullArea *= kernel[i];
+        continue;
+      }
+      Tensor first = prim::iota(counts, i) * step, length = minimum(first + kernel[i], high) - maximum(first, low);
+      area = area ? area * length : length;
+    }
+    return area ? area * fullArea : Tensor(fullArea);
+  }
+
+  Tensor input;
+  Shape kernel;
+  Sliding sliding;
+  Shape counts;
+  Dims image;
+};
+} // namespace
+
+Tensor max_pool1d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool ceil_mode) {
+  return Pool(1, input, kernel_size, stride, padding, dilation, ceil_mode).maxima();
+}
+
+Tensor max_pool2d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool ceil_mode) {
+  return Pool(2, input, kernel_size, stride, padding, dilation, ceil_mode).maxima();
+}
+
+Tensor max_pool3d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool ceil_mode) {
+  return Pool(3, input, kernel_size, stride, padding, dilation, ceil_mode).maxima();
+}
+
+TensorList max_pool1d_with_indices(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation,
+                                   bool ceil_mode) {
+  return Pool(1, input, kernel_size, stride, padding, dilation, ceil_mode).maximaAndPositions();
+}
+
+TensorList max_pool2d_with_indices(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation,
+                                   bool ceil_mode) {
+  return Pool(2, input, kernel_size, stride, padding, dilation, ceil_mode).maximaAndPositions();
+}
+
+TensorList max_pool3d_with_indices(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation,
+                                   bool ceil_mode) {
+  return Pool(3, input, kernel_size, stride, padding, dilation, ceil_mode).maximaAndPositions();
+}
+
+Tensor avg_pool1d(Tensor input, Ints kernel_size, Ints stride, Ints padding, bool ceil_mode, bool count_include_pad) {
+  return Pool(1, input, kernel_size, stride, padding, 1, ceil_mode).means(count_include_pad, {});
+}
+
+Tensor avg_pool2d(Tensor input, Ints kernel_size, Ints stride, Ints padding, bool ceil_mode, bool count_include_pad,
+                  std::optional<int64_t> divisor_override) {
+  return Pool(2, input, kernel_size, stride, padding, 1, ceil_mode).means(count_include_pad, divisor_override);
+}
+
+Tensor avg_pool3d(Tensor input, Ints kernel_size, Ints stride, Ints padding, bool ceil_mode, bool count_include_pad,
+                  std::optional<int64_t> divisor_override) {
+  return Pool(3, input, kernel_size, stride, padding, 1, ceil_mode).means(count_include_pad, divisor_override);
+}
+
+/// The slices along `dim` at `positions`, whose dimensions take its place. Positions out of range are clamped.
+static Tensor slicesAt(Tensor input, int64_t dim, Tensor positions) {
+  TensorList indices(dim);
+  indices.push_back(clamp(positions, 0, input.size(dim) - 1));
+  return index(input, indices);
+}
+
+/// Pools one dimension down to `size` windows, which may differ in length and overlap.
+static Tensor poolUnevenly(Tensor input, int64_t dim, int64_t size, bool largest) {
+  int64_t own = input.size(dim), longest = own / size + 2;
+  Tensor window = prim::iota({size, longest}, 0), offset = prim::iota({size, longest}, 1);
+  Tensor start = floor_divide(window * own, size), length = floor_divide((window + 1) * own + (size - 1), size) - start;
+  Tensor windows = slicesAt(input, dim, start + minimum(offset, length - 1));
+  if (largest)
+    return extremeOver(Combiner::max, windows, dim + 1);
+  auto laid = [&](Tensor each) { return prim::broadcast(each, windows.shape(), {dim, dim + 1}); };
+  return sumOver(where(laid(offset < length), windows / laid(length), 0), dim + 1);
+}
+
+static Tensor adaptivePool(int64_t count, Tensor input, Dims outputSize, bool largest) {
+  requireRank(input, count + 1, count + 2);
+  requireFloat(input);
+  Shape sizes = perDim(outputSize, count, "output_size", 1), kernel(count);
+  Shape image = perDim(shapeOf(input.value()).take_back(count), count, "a size of the input", 1);
+  Tensor x = widen(input);
+  if (!largest || llvm::equal(image, sizes, [](int64_t own, int64_t size) { return own % size == 0; })) {
+    for (auto [each, own, size] : llvm::zip_equal(kernel, image, sizes))
+      each = own % size == 0 ? own / size : 1;
+    Pool even(count, x, kernel, {}, 0, 1, false);
+    x = largest ? even.maxima() : even.means(true, {});
+  }
+  // The last dimension goes first, so that the first maximum in row-major order wins a tie.
+  for (int64_t back = 1; back <= count; ++back)
+    if (x.size(-back) != sizes[count - back])
+      x = poolUnevenly(x, x.rank() - back, sizes[count - back], largest);
+  return convert(x, input.dtype());
+}
+
+Tensor adaptive_avg_pool1d(Tensor input, Ints output_size) { return adaptivePool(1, input, output_size, false); }
+Tensor adaptive_avg_pool2d(Tensor input, Ints output_size) { return adaptivePool(2, input, output_size, false); }
+Tensor adaptive_avg_pool3d(Tensor input, Ints output_size) { return adaptivePool(3, input, output_size, false); }
+Tensor adaptive_max_pool1d(Tensor input, Ints output_size) { return adaptivePool(1, input, output_size, true); }
+Tensor adaptive_max_pool2d(Tensor input, Ints output_size) { return adaptivePool(2, input, output_size, true); }
+Tensor adaptive_max_pool3d(Tensor input, Ints output_size) { return adaptivePool(3, input, output_size, true); }
+
+/// The weight of a sample at `distance` in cubic convolution.
+static Tensor cubicWeight(Tensor distance) {
+  constexpr double a = -0.75;
+  Tensor d = abs(distance);
+  return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a);
+}
+
+/// Resizes one dimension. `step` is the distance between the result's elements, in those of the input.
+static Tensor resize(Tensor input, int64_t dim, int64_t size, double step, Interpolation mode, bool alignCorners) {
+  int64_t own = input.size(dim);
+  if (mode == Interpolation::nearest || mode == Interpolation::nearest_exact) {
+    if (size % own == 0 && step == 1.0 * own / size)
+      return repeat_interleave(input, size / own, dim);
+    // In float32 whatever the input is, since PyTorch's rounding decides which neighbour is nearest.
+    Tensor place = arange(size, DType::float32) + (mode == Interpolation::nearest ? 0 : 0.5);
+    return slicesAt(input, dim, long_(floor(place * step)));
+  }
+  Tensor place = arange(size, input.dtype());
+  place = alignCorners ? place * ((own - 1.0) / std::max<int64_t>(size - 1, 1)) : (place + 0.5) * step - 0.5;
+  bool cubic = mode == Interpolation::bicubic;
+  place = cubic ? place : maximum(place, 0);
+  Tensor below = floor(place), total;
+  for (int64_t tap = -cubic; tap <= 1 + cubic; ++tap) {
+    Tensor distance = place - below - tap, samples = slicesAt(input, dim, long_(below) + tap);
+    Tensor part = samples * prim::broadcast(cubic ? cubicWeight(distance) : 1 - abs(distance), samples.shape(), dim);
+    total = total ? total + part : part;
+  }
+  return total;
+}
+
+Tensor interpolate(Tensor input, Ints size, Floats scale_factor, Interpolation mode, std::optional<bool> align_corners,
+                   std::optional<bool> recompute_scale_factor) {
+  bool blends = mode != Interpolation::nearest && mode != Interpolation::nearest_exact && mode != Interpolation::area;
+  int64_t rank = mode == Interpolation::linear ? 3 : mode == Interpolation::trilinear ? 5 : 4;
+  requireRank(input, blends ? rank : 3, blends ? rank : 5);
+  if (blends)
+    requireFloat(input);
+  else if (align_corners)
+    fail("align_corners goes only with the modes linear, bilinear, trilinear and bicubic");
+  if (size.empty() == scale_factor.empty())
+    fail("just one of size and scale_factor must be given");
+
+  int64_t count = input.rank() - 2;
+  Shape image = perDim(shapeOf(input.value()).drop_front(2), count, "a size of the input", 1);
+  if (scale_factor.size() == 1)
+    scale_factor.resize(count, scale_factor[0]);
+  if (!scale_factor.empty() && scale_factor.size() != count)
+    fail("scale_factor must be one number or a list of {0}", count);
+  for (auto [factor, own] : llvm::zip(scale_factor, image))
+    size.push_back(factor > 0 ? std::min<double>(own * factor, maxElements) : 0);
+  Shape sizes = perDim(size, count, "a size of the result", 1);
+  if (mode == Interpolation::area)
+    return adaptivePool(count, input, sizes, false);
+
+  Tensor x = widen(input);
+  bool byFactor = !scale_factor.empty() && !recompute_scale_factor.value_or(false);
+  for (int64_t i = count - 1; i >= 0; --i) {
+    double step = byFactor ? 1 / scale_factor[i] : 1.0 * image[i] / sizes[i];
+    x = resize(x, i + 2, sizes[i], step, mode, align_corners.value_or(false));
+  }
+  return convert(x, input.dtype());
+}
+
+} // namespace gradc

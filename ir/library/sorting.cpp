@@ -1,0 +1,111 @@
+#include "ir/library/support/formulas.h"
+#include "ir/library/support/ops.h"
+
+#include <cmath>
+
+namespace gradc {
+
+static Tensor smaller(Tensor a, Tensor b) { return (a < b) | (isnan(b) & ~isnan(a)); }
+
+namespace {
+/// Elements with their first positions, which break ties.
+struct Entries {
+  Tensor keys, positions;
+
+  Tensor precede(const Entries &other, bool descending) const {
+    Tensor less = smaller(keys, other.keys), greater = smaller(other.keys, keys);
+    return where(less | greater, descending ? greater : less, positions < other.positions);
+  }
+};
+} // namespace
+
+/// An element's place is the number of those that precede it.
+static Tensor orderByCounting(Tensor input, int64_t dim, bool descending) {
+  Tensor positions = positionsAmong(input.shape(), dim);
+  auto paired = [&](int64_t at) { return Entries{unsqueeze(input, at), unsqueeze(positions, at)}; };
+  Tensor places = sum(paired(dim + 1).precede(paired(dim), descending), dim, false, positions.dtype());
+  return prim::scatter(Combiner::replace, zeros_like(positions), positions, places, pickingAlong(input.rank(), dim));
+}
+
+/// A bitonic network, on rows that are padded to a power of two with what sorts last.
+static Tensor orderByNetwork(Tensor input, int64_t dim, bool descending) {
+  int64_t size = llvm::PowerOf2Ceil(input.size(dim));
+  double last = descending ? -INFINITY : isFloat(input.dtype()) ? NAN : INFINITY;
+  Tensor keys = place(input, dim, 0, size, 1, last), here = positionsAmong(keys.shape(), dim);
+  Entries own{keys, here};
+  for (int64_t block = 2; block <= size; block *= 2) {
+    for (int64_t distance = block / 2; distance > 0; distance /= 2) {
+      auto across = [&](Tensor each) { return prim::gather(each, here ^ distance, pickingAlong(input.rank(), dim)); };
+      Entries partner{across(own.keys), across(own.positions)};
+      Tensor keeps = own.precede(partner, descending) == (((here & distance) == 0) == ((here & block) == 0));
+      own = {where(keeps, own.keys, partner.keys), where(keeps, own.positions, partner.positions)};
+    }
+  }
+  return narrow(own.positions, dim, 0, input.size(dim));
+}
+
+Tensor argsort(Tensor input, int64_t dim, bool descending, bool) {
+  dim = wrapDim(input, dim);
+  if (input.rank() == 0 || input.numel() == 0)
+    return zeros_like(input, DType::int64);
+  // Counting takes n^2 comparisons but is one kernel, where the network takes a kernel for each of its many stages.
+  constexpr int64_t mostCounted = 1024;
+  return long_((input.size(dim) <= mostCounted ? orderByCounting : orderByNetwork)(input, dim, descending));
+}
+
+/// The `count` sorted elements from place `first`, and their positions.
+static TensorList sortedPart(Tensor input, int64_t dim, bool descending, int64_t first, int64_t count) {
+  Tensor order = argsort(input, dim, descending);
+  if (input.rank() == 0)
+    return {clone(input), order};
+  order = narrow(order, dim, first, count);
+  return {prim::gather(input, order, pickingAlong(input.rank(), wrapDim(input, dim))), order};
+}
+
+static int64_t rowSize(Tensor input, int64_t dim) { return atleast_1d(input).size(wrapDim(input, dim)); }
+
+TensorList sort(Tensor input, int64_t dim, bool descending, bool) {
+  return sortedPart(input, dim, descending, 0, rowSize(input, dim));
+}
+
+Tensor msort(Tensor input) { return sort(input, 0)[0]; }
+
+TensorList topk(Tensor input, int64_t k, int64_t dim, bool largest, bool) {
+  requireRange(k, 0, "k", rowSize(input, dim));
+  return sortedPart(input, dim, largest, 0, k);
+}
+
+TensorList kthvalue(Tensor input, int64_t k, int64_t dim, bool keepdim) {
+  requireRange(k, 1, "k", rowSize(input, dim));
+  TensorList found = sortedPart(input, dim, false, k - 1, 1);
+  return keepdim ? found : TensorList{squeeze(found[0], dim), squeeze(found[1], dim)};
+}
+
+Tensor median(Tensor input) { return median(flatten(input), 0)[0]; }
+
+TensorList median(Tensor input, int64_t dim, bool keepdim) {
+  TensorList largest = max(input, dim, keepdim), middle = kthvalue(input, (rowSize(input, dim) + 1) / 2, dim, keepdim);
+  Tensor hasNan = isnan(largest[0]);
+  return {where(hasNan, largest[0], middle[0]), where(hasNan, largest[1], middle[1])};
+}
+
+Tensor searchsorted(Tensor sorted_sequence, Tensor input, bool out_int32, bool right) {
+  requireRank(sorted_sequence, 1, abi::maxRank, "sorted_sequence");
+  int64_t last = sorted_sequence.rank() - 1, size = sorted_sequence.size(last);
+  if (last > 0 && (input.rank() != last + 1 || resized(input, last, size) != sorted_sequence.shape()))
+    fail("{0} and {1} may differ only along the last dimension", sorted_sequence, input);
+  Tensor passed = zeros_like(input, DType::int64);
+  for (int64_t step = llvm::bit_floor<uint64_t>(size); step > 0; step /= 2) {
+    Tensor probe = prim::gather(sorted_sequence, passed + (step - 1), pickingAlong(last + 1, last));
+    Tensor stops = right ? probe > input : probe >= input;
+    passed = where(stops | (passed + step > size), passed, passed + step);
+  }
+  return out_int32 ? int_(passed) : passed;
+}
+
+Tensor bucketize(Tensor input, Tensor boundaries, bool out_int32, bool right) {
+  requireRank(boundaries, 1, 1, "boundaries");
+  return searchsorted(boundaries, input, out_int32, right);
+}
+
+} // namespace gradc
