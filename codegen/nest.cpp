@@ -295,7 +295,7 @@ void joinAxes(Nest &nest) {
   auto join = [&](int slow, int fast) {
     Nest::Axis &outer = nest.axes[slow], &inner = nest.axes[fast];
     auto between = [&](int axis) { return nest.axes[axis].inner && nest.axes[axis].extent > 1; };
-    bool reorders = nest.sequential && inner.inner && (slow > fast || llvm::any_of(llvm::seq(slow + 1, fast), between));
+    bool reorders = nest.sequential && inner.inner && (slow >= fast || llvm::any_of(llvm::seq(slow + 1, fast), between));
     if (slow == fast || outer.extent == 1 || inner.extent == 1 || outer.inner != inner.inner ||
         outer.role != inner.role || reorders ||
         llvm::any_of(indices, [&](const Index &i) { return i.factorOf(slow) != i.factorOf(fast) * inner.extent; }))
