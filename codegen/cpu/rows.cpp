@@ -52,6 +52,7 @@ public:
 
 private:
   bool alongRow(int node) const { return nest.nodes[node].axes & innerSet; }
+  bool rounds(int node) const { return nest.nodes[node].combiner == Combiner::add && isFloat(nest.nodes[node].dtype); }
   bool lanesAlongRow() const { return laneAxis >= 0 && nest.axes[laneAxis].inner; }
 
   /// From the slowest in memory to the fastest.
@@ -219,14 +220,27 @@ private:
     return b.spread(b.elements.constant(prim::identityOf(node.combiner, elementType(b.getContext(), node.dtype))), lanes);
   }
 
+  Values identities(const Pass &pass, Lanes lanes) {
+    return llvm::map_to_vector(pass.reductions, [&](int node) { return identity(node, lanes); });
+  }
+
+  /// Adds to `totals` what `part` makes of fresh ones, so that no term meets a total far larger than itself.
+  Values subtotal(const Pass &pass, ValueRange totals, function_ref<Values(ValueRange)> part) {
+    auto vector = dyn_cast<VectorType>(totals[0].getType());
+    int64_t lanes = vector ? vector.getNumElements() : 1;
+    Values sums = part(identities(pass, {lanes, lanes}));
+    for (auto [node, total, sum] : llvm::zip_equal(pass.reductions, totals, sums))
+      sum = b.elements.combine(nest.nodes[node].combiner, nest.nodes[node].dtype, total, sum);
+    return sums;
+  }
+
   void emitRow(Point &row) {
     SmallVector<Sweep> sweeps = sweepsOver(inner);
     Lanes lanes = !lanesAlongRow() ? row.lanes() : sweeps.back().wholeSteps() > 0 ? Lanes{width, width} : sweeps.back().tail();
     for (const Pass &pass : passes) {
       for (int node : pass.recalled)
         row.redirect(node, [this, node](Point &point) { return recall(point, node); });
-      Values totals = llvm::map_to_vector(pass.reductions, [&](int node) { return identity(node, lanes); });
-      totals = emitInner(row, pass, sweeps, totals);
+      Values totals = emitInner(row, pass, sweeps, identities(pass, lanes));
       for (auto [node, total] : llvm::zip_equal(pass.reductions, totals))
         row.define(node, lanesAlongRow() ? acrossLanes(node, total) : total);
     }
@@ -242,10 +256,23 @@ private:
       Point inside = point.along(sweep.axis, b.multiply(step, sweep.width), lanes);
       return emitInner(inside, pass, sweeps.drop_front(), carried);
     };
-    // A pooling window is too short for a loop to pay.
-    bool isShort = Partition::stepsOf(sweeps) * nest.nodes.size() <= 96 && Partition::stepsOf(sweeps) <= 4;
-    auto whole = [&](Value step, ValueRange carried) { return run(step, {sweep.width, sweep.width}, carried); };
-    Values results = b.loop(b.integer(0), b.integer(sweep.wholeSteps()), totals, whole, isShort ? sweep.steps() : 1);
+    constexpr int64_t longestRun = 64;
+    int64_t steps = Partition::stepsOf(sweeps), block = llvm::divideCeil(longestRun, steps / sweep.steps());
+    auto runSteps = [&](Value begin, Value end, ValueRange carried) {
+      auto whole = [&](Value step, ValueRange values) { return run(step, {sweep.width, sweep.width}, values); };
+      // A pooling window is too short for a loop to pay.
+      return b.loop(begin, end, carried, whole, steps <= 4 && steps * nest.nodes.size() <= 96 ? steps : 1);
+    };
+    Values results;
+    if (steps > 2 * longestRun && !nest.sequential && llvm::any_of(pass.reductions, [&](int node) { return rounds(node); })) {
+      Value blocks = b.integer(llvm::divideCeil(sweep.wholeSteps(), block));
+      results = b.loop(b.integer(0), blocks, totals, [&](Value number, ValueRange carried) {
+        Value begin = b.multiply(number, block), end = b.min(b.add(begin, block), sweep.wholeSteps());
+        return subtotal(pass, carried, [&](ValueRange fresh) { return runSteps(begin, end, fresh); });
+      });
+    } else {
+      results = runSteps(b.integer(0), b.integer(sweep.wholeSteps()), totals);
+    }
     return sweep.wholeSteps() < sweep.steps() ? run(b.integer(sweep.wholeSteps()), sweep.tail(), results) : results;
   }
 

@@ -55,9 +55,12 @@ public:
     for (const Link &link : links)
       if (groupOf(link.first).contracts)
         merge(link);
+    // So do large tensors, against small ones.
+    std::vector<Link> bySize = links;
+    llvm::stable_sort(bySize, [&](const Link &a, const Link &b) { return points(a) > points(b); });
     for (bool changed = true; changed;) {
       changed = false;
-      for (const Link &link : links)
+      for (const Link &link : bySize)
         changed |= !groupOf(link.first).contracts && !groupOf(link.second).contracts && merge(link);
       if (!changed)
         changed = mergeSiblings();
@@ -87,6 +90,10 @@ private:
   };
 
   Group &groupOf(const Touch &touch) { return groups[roots[touch.root].group]; }
+
+  int64_t points(const Link &link) {
+    return std::min(product(groupOf(link.first).extents), product(groupOf(link.second).extents));
+  }
 
   bool escapes(int root) const {
     Operation *op = roots[root].op;
