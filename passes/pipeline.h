@@ -12,6 +12,8 @@ struct PassOptions {
   /// The size of the target's vector registers, and how many there are.
   int64_t vectorBytes = 64;
   int64_t vectorRegisters = 32;
+  /// Plans for a GPU, where launches are dear and threads are many.
+  bool gpu = false;
 };
 
 struct Stage {
