@@ -51,7 +51,7 @@ static LoopOp wrap(Region &body, ValueRange operands, int64_t count, bool revers
   return loop;
 }
 
-/// Makes what `body` uses from outside an argument, and returns those values. Constants are copied in instead.
+/// Makes what `body` uses from outside an argument, and returns those values.
 static SmallVector<Value> capture(Block &body) {
   SmallVector<Value> captured;
   DenseMap<Value, Value> inside;
@@ -61,9 +61,7 @@ static SmallVector<Value> capture(Block &body) {
       if (value.getParentBlock() == &body)
         continue;
       Value &copy = inside[value];
-      if (!copy && Tensor(value).splat())
-        copy = OpBuilder(&op).clone(*value.getDefiningOp())->getResult(0);
-      else if (!copy)
+      if (!copy)
         copy = body.addArgument(captured.emplace_back(value).getType(), value.getLoc());
       use.set(copy);
     }
