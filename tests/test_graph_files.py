@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import jsonschema
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -22,7 +23,7 @@ def test_ways_to_write_arguments(gradc, tmp_path):
         spread = view(x, 1, n)
         product = einsum('i,i', x, x)
         scaled = x * n
-        filled = full([n], '-inf', dtype='torch.double', device='cpu')
+        filled = full([n], '-inf', dtype='torch.double', device='cpu', out=None)
         weighted = nn.NLLLoss(spread, zeros(1, dtype='long'), weight=[3, 1], reduction='sum')
         summed = sum(spread, axis=0)
     """
@@ -129,3 +130,13 @@ def test_a_file_as_windows_saves_it(gradc, tmp_path):
 def test_generated_pages_are_current(gradc, command, page):
     current = subprocess.check_output([gradc, *command.split()], text=True)
     assert (ROOT / "docs" / page).read_text() == current, f"run: gradc {command} > docs/{page}"
+
+
+def test_the_schema_takes_the_examples_and_refuses_mistakes():
+    validator = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/graph.schema.json").read_text()))
+    examples = list((ROOT / "examples").rglob("*.json"))
+    assert examples
+    for path in examples:
+        validator.validate(json.loads(path.read_text()))
+    for mistake in ({"ouputs": []}, {"nodes": [{"name": "y", "op": "sofmax"}]}, {"inputs": {"x": {}}}):
+        assert not validator.is_valid(mistake)

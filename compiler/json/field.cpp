@@ -33,6 +33,11 @@ public:
   bool binary(Json::binary_t &) override { return true; }
 
   bool string(std::string &word) override {
+    // Messages quote the file's text, and no name needs these.
+    if (size_t place = StringRef(word).find_if([](unsigned char c) { return std::iscntrl(c); });
+        place != StringRef::npos)
+      fail("a string must not hold control characters, but one follows '{0}'",
+           StringRef(word).take_front(place).take_back(20));
     if (word.size() > maxTextBytes)
       fail("the text '{0}...' is past the limit of {1} bytes", StringRef(word).take_front(20), maxTextBytes);
     return true;

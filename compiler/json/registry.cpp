@@ -14,6 +14,9 @@ namespace {
 constexpr StringRef ignoredKeywords[] = {"device",        "layout",  "memory_format", "pin_memory", "non_blocking",
                                          "requires_grad", "foreach", "fused",         "capturable"};
 
+/// Keywords for Python's objects, which a graph file can only give as None.
+constexpr StringRef objectKeywords[] = {"out", "generator", "distance_function"};
+
 llvm::ArrayRef<const Signature *> overloadsOf(const Family &family, StringRef name) {
   static const auto index = [] {
     llvm::StringMap<std::vector<const Signature *>> byName;
@@ -92,7 +95,7 @@ void Call::match() {
   for (const auto &[name, field] : arguments.keywords) {
     const Parameter *parameter = std::ranges::find(parameters, name == "axis" ? "dim" : name, &Parameter::name);
     if (parameter == parameters.end()) {
-      if (llvm::is_contained(ignoredKeywords, name))
+      if (llvm::is_contained(ignoredKeywords, name) || (!field && llvm::is_contained(objectKeywords, name)))
         continue;
       auto names = llvm::map_to_vector(parameters, [](const Parameter &p) { return p.name.str(); });
       llvm::append_range(names, arguments.otherKeys);
@@ -111,7 +114,7 @@ void Call::match() {
 bool Call::advance(bool takesNone) {
   if (position++ == 0 && arguments.subject)
     return true;
-  return !matched[position - 1].empty() && (field() || takesNone || parameter().fallback.empty());
+  return !matched[position - 1].empty() && (field() || takesNone || parameter().fallback != "None");
 }
 
 std::vector<Field> Call::items() const {
