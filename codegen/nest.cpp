@@ -157,7 +157,7 @@ private:
         .Case([&](ContractOp contract) {
           Indices point = index;
           auto summed = coordinates.begin() + kernel.getExtents().size();
-          for (Label label : llvm::drop_begin(labelsOf(contract), index.size()))
+          for (auto labels = labelsOf(contract); Label label : llvm::drop_begin(labels, index.size()))
             point.push_back(label.size == 1 ? Index() : *summed++);
           return nest.contraction = add({Kind::contract, dtype, {operand(op, 0, point), operand(op, 1, point)}});
         })

@@ -104,7 +104,7 @@ Indices operandIndex(IndexSpace &space, OpOperand &use, const Indices &point,
 
 std::vector<Access> accessesOf(IndexSpace &space, Operation *root, Indices point, function_ref<bool(Value)> inMemory) {
   if (auto contract = dyn_cast<ContractOp>(root))
-    for (Label label : llvm::drop_begin(labelsOf(contract), point.size()))
+    for (auto labels = labelsOf(contract); Label label : llvm::drop_begin(labels, point.size()))
       point.push_back(space.iterate(label.size)[0]);
 
   std::vector<Access> accesses;

@@ -124,7 +124,7 @@ Value Builder::ramp(Type element, Lanes lanes, int64_t step) {
 Type Builder::pointerType() { return LLVM::LLVMPointerType::get(getContext()); }
 
 Value Builder::advance(Value pointer, Type element, Value offset) {
-  if (getConstantIntValue(offset) == 0)
+  if (!isa<VectorType>(offset.getType()) && getConstantIntValue(offset) == 0)
     return pointer;
   // Not folded, since that would turn a vector of equal offsets into one.
   return LLVM::GEPOp::create(*this, withElement(offset.getType(), pointerType()), element, pointer, offset);
