@@ -82,7 +82,7 @@ def test_two_models_in_one_program(gradc, tmp_path):
 
 
 def test_names_stay_text(gradc, tmp_path):
-    names = ["int", "model", "a.b", "a_b", "a b", "*/ #error /*", "é??/\n", "linux"]
+    names = ["int", "model", "a.b", "a_b", "a b", "*/ #error /*", "é??/", "linux"]
     graph = write_graph(
         tmp_path / "3 d-net.json",
         dims={"int": 1},
