@@ -2,11 +2,13 @@
 
 #include "codegen/machine/machine.h"
 #include "compiler/diagnostics.h"
+#include "compiler/dump.h"
 #include "compiler/output/c_interface.h"
 #include "compiler/output/files.h"
 #include "passes/pipeline.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 
@@ -33,13 +35,6 @@ std::unique_ptr<machine::Code> lowerToCode(ModuleOp graph, const CompileOptions 
     exportCInterface(graph, code->module());
   code->optimize();
   return code;
-}
-
-std::string print(ModuleOp module, OpPrintingFlags flags) {
-  std::string text;
-  llvm::raw_string_ostream out(text);
-  module.print(out, flags);
-  return text + "\n";
 }
 
 } // namespace
@@ -83,10 +78,10 @@ std::string inspect(ModuleOp graph, StringRef last, const CompileOptions &option
   if (last == "llvm")
     return lowerToCode(graph, options, /*library=*/true)->llvmText();
   if (last == "loops")
-    return print(*lowerToLoops(graph, options).module, {});
+    return llvm::to_string(*lowerToLoops(graph, options).module->getOperation()) + "\n";
   if (last != "graph")
     runGraphStages(graph, options, last);
-  return print(graph, OpPrintingFlags().enableDebugInfo().useLocalScope());
+  return writeDump(graph);
 }
 
 } // namespace gradc

@@ -254,7 +254,7 @@ int main(int argc, char **argv) {
   std::signal(SIGXFSZ, SIG_IGN);
 
   // Passes recurse along chains of ops, which can be as long as the graph.
-  constexpr std::optional<unsigned> stackBytes = 1U << 30;
+  constexpr std::optional<unsigned> stackBytes = 256U << 20;
   int status = done;
   llvm::thread(stackBytes, [&] { status = runCommand(argc, argv); }).join();
   return status;

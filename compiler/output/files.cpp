@@ -7,6 +7,7 @@
 #include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -55,6 +56,7 @@ std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags) {
 
 OutputFile::OutputFile(std::string path, bool executable) : path(std::move(path)) {
   attempt([&] { file.emplace(this->path, executable); });
+  sys::RemoveFileOnSignal(file->temporaryPath());
 }
 
 void OutputFile::write(StringRef contents) {

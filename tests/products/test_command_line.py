@@ -141,6 +141,19 @@ def test_every_graph_stage_compiles_again(gradc, iris, flowers):
         assert "node 'loss' (cross_entropy)" in message, stage
 
 
+def test_an_edited_dump_is_compiled_afresh_or_refused(gradc, tmp_path):
+    nodes = [node("y", "mul", "x", 3), node("z", "cat", ["y", "y"])]
+    graph = write_graph(tmp_path / "g.json", inputs={"x": {"shape": [1]}}, nodes=nodes, outputs=["z"])
+    stages = graph_stages(gradc)
+    for stage in stages:
+        dump = call(gradc, "inspect", graph, "--stage", stage).stdout
+        Path("edited.mlir").write_text(dump.replace("graph.mul", "graph.add").replace(f'"{stage}"', '"plan"'))
+        if stages.index(stage) < stages.index("fuse"):
+            assert result(gradc, "run", "edited.mlir", "x=[2]") == {"z": [5, 5]}, stage
+        else:
+            assert "edit a stage before 'fuse'" in refusal(gradc, "run", "edited.mlir", "x=[2]"), stage
+
+
 def test_the_stages_after_the_graph(gradc):
     for stage, words in [("loops", "@entry.train_step"), ("llvm", "@iris_train_step("), ("asm", "iris_train_step:")]:
         text = call(gradc, "inspect", IRIS, "--stage", stage).stdout
