@@ -15,3 +15,11 @@ def gradc(request, tmp_path_factory):
     """The path of the command. What it compiles is cached for this run alone."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     return str(Path(request.config.getoption("--gradc")).resolve())
+
+
+@pytest.fixture(scope="session")
+def simulator(gradc):
+    """Environment variables with which a process finds the simulated GPU. tests/cuda/simulator/driver.h has more."""
+    folder = Path(gradc).parent.parent / "tests/cuda"
+    assert (folder / "libcuda.so.1").exists(), "build the target gradc_simulator"
+    return {"LD_LIBRARY_PATH": str(folder)}
