@@ -57,10 +57,11 @@ CASES = [
     ),
     Case(
         "functions of two variables",
-        calls(f"add sub rsub mul div {DIVISIONS} copysign hypot atan2 ldexp logaddexp logaddexp2", "a, b")
+        calls(f"add sub rsub mul div remainder fmod copysign hypot atan2 ldexp logaddexp logaddexp2", "a, b")
         + """
         add(a, b, alpha=2.5)
         div(a, b, rounding_mode="trunc")
+        div(a, b, rounding_mode="floor")
         pow(abs(a), b)
         pow(2, b)
         pow(abs(a), 1.7)
@@ -131,8 +132,8 @@ CASES = [
         add(u8, i8)
         add(u8, 300)
         add(i8, 1.5)
-        mul(i8, wide)
-        mul(f16, wide)
+        mul(i8, f64)
+        mul(f16, f64)
         mul(f16, 1000.1)
         add(f16, b16)
         add(i64, f16)
@@ -161,7 +162,7 @@ CASES = [
         any(u8)
         cumsum(i8, 0)
         to(f16, i8)
-        type_as(flag, wide)
+        type_as(flag, f64)
         half(i64)
         bool(i8)
         """,
@@ -171,7 +172,7 @@ CASES = [
         f16=normal(3, dtype="float16"),
         b16=normal(3, dtype="bfloat16"),
         flag=given([True, False, True], "bool"),
-        wide=normal(dtype="float64"),
+        f64=normal(dtype="float64"),
         rtol=1e-6,
     ),
     Case(

@@ -94,14 +94,15 @@ CASES = [
     Case(
         "updates",
         """
-        scatter(x, 1, unique, src)
+        _part = narrow(src, 1, 0, 2)
+        scatter(x, 1, unique, _part)
         scatter(x, 0, i, 2.5)
-        scatter_add(x, 1, i, src)
-        scatter_reduce(x, 1, i, src, "prod")
-        scatter_reduce(x, 1, i, src, "amax")
-        scatter_reduce(x, 1, i, src, "amin", include_self=False)
-        scatter_reduce(x, 1, i, src, "mean")
-        scatter_reduce(x, 1, i, src, "mean", include_self=False)
+        scatter_add(x, 1, i, _part)
+        scatter_reduce(x, 1, i, _part, "prod")
+        scatter_reduce(x, 1, i, _part, "amax")
+        scatter_reduce(x, 1, i, _part, "amin", include_self=False)
+        scatter_reduce(x, 1, i, _part, "mean")
+        scatter_reduce(x, 1, i, _part, "mean", include_self=False)
         index_put(x, [select(unique, 0, 0), select(unique, 0, 1)], sum(src))
         index_put(x, [select(i, 0, 1)], src, True)
         index_put(x, [gt(x, 0)], sum(src))
