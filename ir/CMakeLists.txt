@@ -58,7 +58,9 @@ target_sources(gradc_ir PRIVATE
   library/pooling.cpp
   library/products.cpp
   library/reductions.cpp
+  library/sampling.cpp
   library/sorting.cpp
+  library/special.cpp
   library/views.cpp
   library/support/formulas.cpp
   library/support/operands.cpp

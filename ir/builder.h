@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ir/library/aliases.h"
 #include "ir/library/attention.h"
 #include "ir/library/derivatives.h"
 #include "ir/library/inits.h"
@@ -11,4 +12,5 @@
 #include "ir/library/optimizers.h"
 #include "ir/library/random.h"
 #include "ir/library/recurrent.h"
+#include "ir/library/sampling.h"
 #include "ir/library/support/ops.h"

@@ -80,6 +80,17 @@ Tensor repeat_interleave(Tensor input, int64_t repeats, std::optional<int64_t> d
   return repeatAlong(input, along, along + 1, repeats);
 }
 
+Tensor repeat_interleave(Tensor input, Tensor repeats, std::optional<int64_t> dim, int64_t output_size) {
+  if (!dim)
+    return repeat_interleave(flatten(input), repeats, 0, output_size);
+  if (isFloat(repeats.dtype()))
+    fail("repeats is {0}, but it must hold integers", repeats);
+  repeats = stretch(repeats, input.size(existingDim(input, *dim)));
+  repeats = prim::check(repeats, all(repeats >= 0) & (sum(repeats) == output_size),
+                        "repeats must add up to output_size, and none may be negative");
+  return index_select(input, *dim, searchsorted(cumsum(repeats, 0), arange(output_size), false, true));
+}
+
 Tensor roll(Tensor input, Ints shifts, Ints dims) {
   if (dims.empty() && shifts.size() == 1)
     return reshape_as(roll(flatten(input), shifts, 0), input);
@@ -184,6 +195,18 @@ Tensor diag_embed(Tensor input, int64_t offset, int64_t dim1, int64_t dim2) {
   Tensor row = unsqueeze(place(input, last, std::max<int64_t>(offset, 0), size), last);
   Tensor rows = stretch(row, resized(row, last, size));
   return movedim(masked_fill(rows, diagonals(rows) != offset, 0), {-2, -1}, {dim1, dim2});
+}
+
+Tensor block_diag(TensorList tensors) {
+  tensors = mapped(tensors, atleast_2d);
+  int64_t width = 0, start = 0;
+  for (Tensor block : tensors) {
+    requireRank(block, 2, 2, "a block");
+    width += block.size(1);
+  }
+  for (Tensor &block : tensors)
+    block = place(block, 1, std::exchange(start, start + block.size(1)), width);
+  return cat(tensors, 0);
 }
 
 } // namespace gradc

@@ -23,6 +23,8 @@ Tensor repeat(Tensor input, Ints repeats);
 Tensor tile(Tensor input, Ints dims);
 /// Repeats each element.
 Tensor repeat_interleave(Tensor input, int64_t repeats, std::optional<int64_t> dim = {});
+/// Repeats each element as often as `repeats` says. The call fails unless they add up to `output_size`.
+Tensor repeat_interleave(Tensor input, Tensor repeats, std::optional<int64_t> dim /*= {}*/, int64_t output_size);
 /// Shifts, and wraps around.
 Tensor roll(Tensor input, Ints shifts, Ints dims = {});
 /// Pads the last dimensions, the very last first. A negative amount crops.
@@ -41,5 +43,7 @@ Tensor triu(Tensor input, int64_t diagonal = 0);
 Tensor diag(Tensor input, int64_t diagonal = 0);
 /// Matrices whose diagonals are the last dimension.
 Tensor diag_embed(Tensor input, int64_t offset = 0, int64_t dim1 = -2, int64_t dim2 = -1);
+/// A matrix with `tensors` along its diagonal.
+Tensor block_diag(TensorList tensors);
 
 } // namespace gradc

@@ -37,6 +37,9 @@ Tensor new_full(Tensor input, Ints size, Tensor fill_value, std::optional<DType>
 
 Tensor fill(Tensor input, Tensor value) { return full_like(input, value); }
 
+Tensor zero(Tensor input) { return zeros_like(input); }
+Tensor copy(Tensor input, Tensor src) { return clone(conform(src, input.shape(), input.dtype())); }
+
 Tensor arange(Tensor end, std::optional<DType> dtype) { return arange(0, end, 1, dtype); }
 
 Tensor arange(Tensor start, Tensor end, Tensor step, std::optional<DType> dtype) {
@@ -80,6 +83,10 @@ Tensor type_as(Tensor input, Tensor other) { return to(input, other); }
 Tensor float_(Tensor input) { return convert(input, DType::float32); }
 Tensor double_(Tensor input) { return convert(input, DType::float64); }
 Tensor half(Tensor input) { return convert(input, DType::float16); }
+Tensor bfloat16(Tensor input) { return convert(input, DType::bfloat16); }
+Tensor byte(Tensor input) { return convert(input, DType::uint8); }
+Tensor char_(Tensor input) { return convert(input, DType::int8); }
+Tensor short_(Tensor input) { return convert(input, DType::int16); }
 Tensor int_(Tensor input) { return convert(input, DType::int32); }
 Tensor long_(Tensor input) { return convert(input, DType::int64); }
 Tensor bool_(Tensor input) { return convert(input, DType::boolean); }

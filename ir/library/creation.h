@@ -33,6 +33,10 @@ Tensor new_ones(Tensor input, Ints size, std::optional<DType> dtype = {});
 Tensor new_full(Tensor input, Ints size, Tensor fill_value, std::optional<DType> dtype = {});
 /// `value` in the shape and dtype of `input`.
 Tensor fill(Tensor input, Tensor value);
+/// Zeros in the shape and dtype of `input`.
+Tensor zero(Tensor input);
+/// `src` in the shape and dtype of `input`.
+Tensor copy(Tensor input, Tensor src);
 /// The whole numbers from 0 up to `end`.
 Tensor arange(Tensor end, std::optional<DType> dtype = {});
 /// The numbers from `start` up to `end`, `step` apart.
@@ -56,6 +60,14 @@ Tensor float_(Tensor input);
 Tensor double_(Tensor input);
 /// Converts to float16.
 Tensor half(Tensor input);
+/// Converts to bfloat16.
+Tensor bfloat16(Tensor input);
+/// Converts to uint8.
+Tensor byte(Tensor input);
+/// Converts to int8.
+Tensor char_(Tensor input);
+/// Converts to int16.
+Tensor short_(Tensor input);
 /// Converts to int32.
 Tensor int_(Tensor input);
 /// Converts to int64.

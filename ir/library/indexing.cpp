@@ -204,4 +204,10 @@ Tensor index_fill(Tensor input, int64_t dim, Tensor index, Tensor value) {
   return masked_fill(input, prim::broadcast(chosen, input.shape(), dim), value);
 }
 
+Tensor masked_scatter(Tensor input, Tensor mask, Tensor source) {
+  requireSameType(input, source);
+  mask = stretch(mask, broadcastShape({input, mask}));
+  return where(mask, take(source, where(mask, reshape_as(cumsum(flatten(long_(mask)), 0), mask) - 1, 0)), input);
+}
+
 } // namespace gradc

@@ -39,5 +39,7 @@ Tensor index_add(Tensor input, int64_t dim, Tensor index, Tensor source, Tensor 
 Tensor index_copy(Tensor input, int64_t dim, Tensor index, Tensor source);
 /// `input`, with `value` in the slices at `index`.
 Tensor index_fill(Tensor input, int64_t dim, Tensor index, Tensor value);
+/// `input`, with the elements of `source` in order where `mask` holds.
+Tensor masked_scatter(Tensor input, Tensor mask, Tensor source);
 
 } // namespace gradc

@@ -32,6 +32,16 @@ Tensor norm(Tensor input, std::optional<double> p, Ints dim, bool keepdim, std::
   return linalg::vector_norm(input, p.value_or(2), dim, keepdim, dtype);
 }
 
+Tensor norm(Tensor input, MatrixNorm, Ints dim, bool keepdim, std::optional<DType> dtype) {
+  return linalg::vector_norm(input, 2, dim, keepdim, dtype);
+}
+
+Tensor linalg::norm(Tensor A, std::optional<double> ord, Ints dim, bool keepdim, std::optional<DType> dtype) {
+  if (ord && reducedDims(A, dim).size() != 1)
+    fail("with ord, {0} must be reduced along one dim: of the matrix norms, there is only the default", A);
+  return vector_norm(A, ord.value_or(2), dim, keepdim, dtype);
+}
+
 Tensor normalize(Tensor input, double p, Ints dim, double eps) {
   requireFloat(input);
   return real([&](Tensor x) { return x / clamp_min(norm(x, p, dim, true), eps); }, input);

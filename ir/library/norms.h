@@ -8,10 +8,15 @@ namespace gradc {
 namespace linalg {
 /// The vector norm of order `ord`. Its gradient at zero is zero.
 Tensor vector_norm(Tensor x, double ord = 2, Ints dim = {}, bool keepdim = false, std::optional<DType> dtype = {});
+/// `vector_norm`, or the Frobenius norm of matrices.
+Tensor norm(Tensor A, std::optional<double> ord = {}, Ints dim = {}, bool keepdim = false,
+            std::optional<DType> dtype = {});
 } // namespace linalg
 /// `linalg.vector_norm`.
 Tensor norm(Tensor input, std::optional<double> p = 2, Ints dim = {}, bool keepdim = false,
             std::optional<DType> dtype = {});
+/// The Frobenius norm.
+Tensor norm(Tensor input, MatrixNorm p, Ints dim = {}, bool keepdim = false, std::optional<DType> dtype = {});
 /// `input` over its norm, or over `eps` if that is larger.
 Tensor normalize(Tensor input, double p = 2, Ints dim = 1, double eps = 1e-12);
 /// The norm of the difference.

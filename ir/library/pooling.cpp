@@ -5,6 +5,14 @@
 
 namespace gradc {
 
+static Tensor positionsIn(Dims image) { return long_(positionsAmong(image, dimRange(0, image.size()))); }
+
+/// The maxima of `values` over `dims`, and for each the least of `positions` at which it is found.
+static TensorList largest(Tensor values, Tensor positions, const Shape &dims) {
+  Tensor maxima = extremeOver(Combiner::max, values, dims);
+  return {maxima, amin(where(attains(values, spread(maxima, values.shape(), dims)), positions, INT64_MAX), dims)};
+}
+
 namespace {
 /// The windows of a pooling over the last `count` dimensions.
 class Pool {
@@ -30,11 +38,10 @@ public:
 
   Tensor maxima() const { return extremeOver(Combiner::max, windows(input, -INFINITY), kernelDims(input)); }
 
-  TensorList maximaAndPositions() const {
-    Tensor values = maxima(), all = windows(input, -INFINITY);
-    Tensor positions = windows(long_(positionsAmong(image, dimRange(0, image.size()))), INFINITY);
-    Tensor found = attains(all, spread(values, all.shape(), kernelDims(input)));
-    return {values, amin(where(found, positions, INT64_MAX), kernelDims(input))};
+  TensorList maxima(bool withPositions) const {
+    if (!withPositions)
+      return {maxima()};
+    return largest(windows(input, -INFINITY), windows(positionsIn(image), INFINITY), kernelDims(input));
   }
 
   Tensor means(bool countPadding, std::optional<int64_t> divisor) const {
@@ -86,19 +93,34 @@ Tensor max_pool3d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Int
   return Pool(3, input, kernel_size, stride, padding, dilation, ceil_mode).maxima();
 }
 
+TensorList max_pool1d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool ceil_mode,
+                      bool return_indices) {
+  return Pool(1, input, kernel_size, stride, padding, dilation, ceil_mode).maxima(return_indices);
+}
+
 TensorList max_pool1d_with_indices(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation,
                                    bool ceil_mode) {
-  return Pool(1, input, kernel_size, stride, padding, dilation, ceil_mode).maximaAndPositions();
+  return Pool(1, input, kernel_size, stride, padding, dilation, ceil_mode).maxima(true);
+}
+
+TensorList max_pool2d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool ceil_mode,
+                      bool return_indices) {
+  return Pool(2, input, kernel_size, stride, padding, dilation, ceil_mode).maxima(return_indices);
 }
 
 TensorList max_pool2d_with_indices(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation,
                                    bool ceil_mode) {
-  return Pool(2, input, kernel_size, stride, padding, dilation, ceil_mode).maximaAndPositions();
+  return Pool(2, input, kernel_size, stride, padding, dilation, ceil_mode).maxima(true);
+}
+
+TensorList max_pool3d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool ceil_mode,
+                      bool return_indices) {
+  return Pool(3, input, kernel_size, stride, padding, dilation, ceil_mode).maxima(return_indices);
 }
 
 TensorList max_pool3d_with_indices(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation,
                                    bool ceil_mode) {
-  return Pool(3, input, kernel_size, stride, padding, dilation, ceil_mode).maximaAndPositions();
+  return Pool(3, input, kernel_size, stride, padding, dilation, ceil_mode).maxima(true);
 }
 
 Tensor avg_pool1d(Tensor input, Ints kernel_size, Ints stride, Ints padding, bool ceil_mode, bool count_include_pad) {
@@ -115,6 +137,19 @@ Tensor avg_pool3d(Tensor input, Ints kernel_size, Ints stride, Ints padding, boo
   return Pool(3, input, kernel_size, stride, padding, 1, ceil_mode).means(count_include_pad, divisor_override);
 }
 
+static Tensor lpPool(int64_t count, Tensor input, double power, Dims kernelSize, Dims stride, bool ceilMode) {
+  Tensor means = Pool(count, pow(input, power), kernelSize, stride, 0, 1, ceilMode).means(true, {});
+  return pow(means * product(perDim(kernelSize, count, "kernel_size", 1)), 1 / power);
+}
+
+Tensor lp_pool1d(Tensor input, double norm_type, Ints kernel_size, Ints stride, bool ceil_mode) {
+  return lpPool(1, input, norm_type, kernel_size, stride, ceil_mode);
+}
+
+Tensor lp_pool2d(Tensor input, double norm_type, Ints kernel_size, Ints stride, bool ceil_mode) {
+  return lpPool(2, input, norm_type, kernel_size, stride, ceil_mode);
+}
+
 /// The slices along `dim` at `positions`, whose dimensions take its place. Positions out of range are clamped.
 static Tensor slicesAt(Tensor input, int64_t dim, Tensor positions) {
   TensorList indices(dim);
@@ -122,43 +157,79 @@ static Tensor slicesAt(Tensor input, int64_t dim, Tensor positions) {
   return index(input, indices);
 }
 
-/// Pools one dimension down to `size` windows, which may differ in length and overlap.
-static Tensor poolUnevenly(Tensor input, int64_t dim, int64_t size, bool largest) {
-  int64_t own = input.size(dim), longest = own / size + 2;
-  Tensor window = prim::iota({size, longest}, 0), offset = prim::iota({size, longest}, 1);
-  Tensor start = floor_divide(window * own, size), length = floor_divide((window + 1) * own + (size - 1), size) - start;
-  Tensor windows = slicesAt(input, dim, start + minimum(offset, length - 1));
-  if (largest)
-    return extremeOver(Combiner::max, windows, dim + 1);
-  auto laid = [&](Tensor each) { return prim::broadcast(each, windows.shape(), {dim, dim + 1}); };
-  return sumOver(where(laid(offset < length), windows / laid(length), 0), dim + 1);
-}
-
-static Tensor adaptivePool(int64_t count, Tensor input, Dims outputSize, bool largest) {
-  requireRank(input, count + 1, count + 2);
-  requireFloat(input);
-  Shape sizes = perDim(outputSize, count, "output_size", 1), kernel(count);
-  Shape image = perDim(shapeOf(input.value()).take_back(count), count, "a size of the input", 1);
-  Tensor x = widen(input);
-  if (!largest || llvm::equal(image, sizes, [](int64_t own, int64_t size) { return own % size == 0; })) {
-    for (auto [each, own, size] : llvm::zip_equal(kernel, image, sizes))
-      each = own % size == 0 ? own / size : 1;
-    Pool even(count, x, kernel, {}, 0, 1, false);
-    x = largest ? even.maxima() : even.means(true, {});
+namespace {
+/// Windows that pool `own` elements down to `size`. They may overlap, and the short ones repeat their last element.
+struct UnevenWindows {
+  UnevenWindows(int64_t own, int64_t size) {
+    Shape shape{size, std::min(own / size + 2, own)};
+    Tensor window = prim::iota(shape, 0), start = floor_divide(window * own, size);
+    lengths = floor_divide((window + 1) * own + (size - 1), size) - start;
+    inside = prim::iota(shape, 1) < lengths;
+    positions = start + minimum(prim::iota(shape, 1), lengths - 1);
   }
-  // The last dimension goes first, so that the first maximum in row-major order wins a tie.
-  for (int64_t back = 1; back <= count; ++back)
-    if (x.size(-back) != sizes[count - back])
-      x = poolUnevenly(x, x.rank() - back, sizes[count - back], largest);
+
+  Tensor lengths, inside, positions;
+};
+
+/// The checked sizes of an adaptive pooling.
+struct Adaptive {
+  Adaptive(int64_t count, Tensor input, Dims outputSize) : sizes(perDim(outputSize, count, "output_size", 1)) {
+    requireRank(input, count + 1, count + 2);
+    requireFloat(input);
+    image = perDim(shapeOf(input.value()).take_back(count), count, "a size of the input", 1);
+    for (auto [own, size] : llvm::zip_equal(image, sizes))
+      evenKernel.push_back(own % size == 0 ? own / size : 1);
+  }
+
+  Shape sizes, image;
+  /// Pools the dimensions that divide evenly, and leaves the others.
+  Shape evenKernel;
+};
+} // namespace
+
+static Tensor adaptiveMeans(int64_t count, Tensor input, Dims outputSize) {
+  Adaptive plan(count, input, outputSize);
+  Tensor x = Pool(count, widen(input), plan.evenKernel, {}, 0, 1, false).means(true, {});
+  for (auto [dim, size] : llvm::zip_equal(dimRange(x.rank() - count, x.rank()), plan.sizes)) {
+    if (x.size(dim) == size)
+      continue;
+    UnevenWindows uneven(x.size(dim), size);
+    Tensor windows = slicesAt(x, dim, uneven.positions);
+    auto laid = [&](Tensor each) { return prim::broadcast(each, windows.shape(), {dim, dim + 1}); };
+    x = sumOver(where(laid(uneven.inside), windows / laid(uneven.lengths), 0), dim + 1);
+  }
   return convert(x, input.dtype());
 }
 
-Tensor adaptive_avg_pool1d(Tensor input, Ints output_size) { return adaptivePool(1, input, output_size, false); }
-Tensor adaptive_avg_pool2d(Tensor input, Ints output_size) { return adaptivePool(2, input, output_size, false); }
-Tensor adaptive_avg_pool3d(Tensor input, Ints output_size) { return adaptivePool(3, input, output_size, false); }
-Tensor adaptive_max_pool1d(Tensor input, Ints output_size) { return adaptivePool(1, input, output_size, true); }
-Tensor adaptive_max_pool2d(Tensor input, Ints output_size) { return adaptivePool(2, input, output_size, true); }
-Tensor adaptive_max_pool3d(Tensor input, Ints output_size) { return adaptivePool(3, input, output_size, true); }
+static TensorList adaptiveMaxima(int64_t count, Tensor input, Dims outputSize, bool withPositions) {
+  Adaptive plan(count, input, outputSize);
+  if (llvm::equal(plan.image, plan.sizes, [](int64_t own, int64_t size) { return own % size == 0; }))
+    return Pool(count, input, plan.evenKernel, {}, 0, 1, false).maxima(withPositions);
+  TensorList found{input, stretch(positionsIn(plan.image), input.shape())};
+  // The last dimension goes first, so that the first maximum in row-major order wins a tie.
+  for (int64_t i = count - 1, dim = input.rank() - 1; i >= 0; --i, --dim) {
+    Tensor windows = UnevenWindows(plan.image[i], plan.sizes[i]).positions;
+    found = largest(slicesAt(found[0], dim, windows), slicesAt(found[1], dim, windows), {dim + 1});
+  }
+  found.resize(withPositions ? 2 : 1);
+  return found;
+}
+
+Tensor adaptive_avg_pool1d(Tensor input, Ints output_size) { return adaptiveMeans(1, input, output_size); }
+Tensor adaptive_avg_pool2d(Tensor input, Ints output_size) { return adaptiveMeans(2, input, output_size); }
+Tensor adaptive_avg_pool3d(Tensor input, Ints output_size) { return adaptiveMeans(3, input, output_size); }
+
+TensorList adaptive_max_pool1d(Tensor input, Ints output_size, bool return_indices) {
+  return adaptiveMaxima(1, input, output_size, return_indices);
+}
+
+TensorList adaptive_max_pool2d(Tensor input, Ints output_size, bool return_indices) {
+  return adaptiveMaxima(2, input, output_size, return_indices);
+}
+
+TensorList adaptive_max_pool3d(Tensor input, Ints output_size, bool return_indices) {
+  return adaptiveMaxima(3, input, output_size, return_indices);
+}
 
 /// The weight of a sample at `distance` in cubic convolution.
 static Tensor cubicWeight(Tensor distance) {
@@ -191,7 +262,9 @@ static Tensor resize(Tensor input, int64_t dim, int64_t size, double step, Inter
 }
 
 Tensor interpolate(Tensor input, Ints size, Floats scale_factor, Interpolation mode, std::optional<bool> align_corners,
-                   std::optional<bool> recompute_scale_factor) {
+                   std::optional<bool> recompute_scale_factor, bool antialias) {
+  if (antialias)
+    fail("antialias is not supported; the mode area also averages as it shrinks");
   bool blends = mode != Interpolation::nearest && mode != Interpolation::nearest_exact && mode != Interpolation::area;
   int64_t rank = mode == Interpolation::linear ? 3 : mode == Interpolation::trilinear ? 5 : 4;
   requireRank(input, blends ? rank : 3, blends ? rank : 5);
@@ -212,7 +285,7 @@ Tensor interpolate(Tensor input, Ints size, Floats scale_factor, Interpolation m
     size.push_back(factor > 0 ? std::min<double>(own * factor, maxElements) : 0);
   Shape sizes = perDim(size, count, "a size of the result", 1);
   if (mode == Interpolation::area)
-    return adaptivePool(count, input, sizes, false);
+    return adaptiveMeans(count, input, sizes);
 
   Tensor x = widen(input);
   bool byFactor = !scale_factor.empty() && !recompute_scale_factor.value_or(false);

@@ -92,7 +92,7 @@ static Tensor wideProduct(llvm::SmallVector<Term> terms, const std::string &resu
   return prim::transpose(total.tensor, Shape(llvm::map_range(result, [&](char c) { return total.labels.find(c); })));
 }
 
-static Tensor multiply(llvm::SmallVector<Term> terms, const std::string &result, Tensor bias = {}) {
+static Tensor sumOfProducts(llvm::SmallVector<Term> terms, const std::string &result, Tensor bias = {}) {
   Tensor product = wideProduct(terms, result);
   if (bias) {
     requireSameType(terms[0].tensor, bias);
@@ -112,8 +112,9 @@ Tensor matmul(Tensor input, Tensor other) {
   requireRank(other, 1, abi::maxRank, "other");
   std::string m = input.rank() > 1 ? "m" : "", n = other.rank() > 1 ? "n" : "";
   requireInner(input, -1, other, n.empty() ? -1 : -2);
-  return multiply({{input, batchLabels(input.rank() - 2) + m + "k"}, {other, batchLabels(other.rank() - 2) + "k" + n}},
-                  batchLabels(std::max(input.rank(), other.rank()) - 2) + m + n);
+  return sumOfProducts(
+      {{input, batchLabels(input.rank() - 2) + m + "k"}, {other, batchLabels(other.rank() - 2) + "k" + n}},
+      batchLabels(std::max(input.rank(), other.rank()) - 2) + m + n);
 }
 
 Tensor linear(Tensor input, Tensor weight, Tensor bias) {
@@ -122,7 +123,7 @@ Tensor linear(Tensor input, Tensor weight, Tensor bias) {
   if (input.size(-1) != weight.size(-1))
     fail("input is {0}, but the weight {1} takes {2} features", input, weight, weight.size(-1));
   std::string rows = batchLabels(input.rank() - 1), n = weight.rank() == 2 ? "n" : "";
-  return multiply({{input, rows + "k"}, {weight, n + "k"}}, rows + n, bias);
+  return sumOfProducts({{input, rows + "k"}, {weight, n + "k"}}, rows + n, bias);
 }
 
 Tensor bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor bias) {
@@ -131,7 +132,7 @@ Tensor bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor bias) {
   requireInner(input1, last, weight, 1);
   requireShape(input2, resized(input1, last, weight.size(2)), "input2");
   std::string rows = batchLabels(last);
-  return multiply({{input1, rows + "i"}, {weight, "nij"}, {input2, rows + "j"}}, rows + "n", bias);
+  return sumOfProducts({{input1, rows + "i"}, {weight, "nij"}, {input2, rows + "j"}}, rows + "n", bias);
 }
 
 static Tensor matmulOfRanks(Tensor input, int64_t rank, Tensor other, int64_t otherRank) {
@@ -210,8 +211,19 @@ Tensor tensordot(Tensor a, Tensor b, int64_t dims) {
   requireRange(dims, 0, "dims", std::min(a.rank(), b.rank()));
   int64_t front = a.rank() - dims, back = b.rank() - dims;
   requireRange(a.rank() + back, 0, "the number of different dimensions", alphabet.size());
-  return multiply({{a, alphabet.take_front(a.rank()).str()}, {b, alphabet.substr(front, b.rank()).str()}},
-                  (alphabet.take_front(front) + alphabet.substr(a.rank(), back)).str());
+  return sumOfProducts({{a, alphabet.take_front(a.rank()).str()}, {b, alphabet.substr(front, b.rank()).str()}},
+                       (alphabet.take_front(front) + alphabet.substr(a.rank(), back)).str());
+}
+
+Tensor tensordot(Tensor a, Tensor b, Literal dims) {
+  Tensor pairs = dims.values;
+  if (pairs.dtype() != DType::int64 || pairs.rank() != 2 || pairs.size(0) != 2)
+    fail("dims must be a number, or two equally long lists of dimensions");
+  auto values = pairs.value().getDefiningOp<ConstantOp>().getValue().getValues<int64_t>();
+  Shape both(values.begin(), values.end());
+  int64_t count = pairs.size(1);
+  return tensordot(movedim(a, Dims(both).take_front(count), dimRange(-count, 0)),
+                   movedim(b, Dims(both).take_back(count), dimRange(0, count)), count);
 }
 
 /// One part of an equation, with its "..." as `filling`.
@@ -248,12 +260,25 @@ Tensor einsum(StringRef equation, TensorList operands) {
     for (char label : spelledOut(output, ""))
       if (!inputs.contains(label) || output.count(label) > 1)
         fail("'{0}' must stand once in the result of '{1}', and in an operand", label, equation);
-    return multiply(terms, spelledOut(output, hidden));
+    return sumOfProducts(terms, spelledOut(output, hidden));
   }
   std::string single = inputs.str();
   llvm::erase_if(single, [&](char label) { return !llvm::isAlpha(label) || inputs.count(label) > 1; });
   llvm::sort(single);
-  return multiply(terms, hidden.str() + single);
+  return sumOfProducts(terms, hidden.str() + single);
 }
+
+Tensor matrix_power(Tensor input, int64_t n) {
+  requireRank(input, 2, abi::maxRank);
+  requireInner(input, -1, input, -2);
+  requireRange(n, 0, "n");
+  if (n < 2)
+    return n == 0 ? expand_as(eye(input.size(-1), {}, input.dtype()), input) : clone(input);
+  Tensor root = matrix_power(input, n / 2), even = matmul(root, root);
+  return n % 2 == 0 ? even : matmul(even, input);
+}
+
+Tensor linalg::cross(Tensor input, Tensor other, int64_t dim) { return gradc::cross(input, other, dim); }
+Tensor linalg::vecdot(Tensor x, Tensor y, int64_t dim) { return sum(x * y, dim); }
 
 } // namespace gradc

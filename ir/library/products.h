@@ -39,7 +39,18 @@ Tensor baddbmm(Tensor input, Tensor batch1, Tensor batch2, Tensor beta = 1, Tens
 Tensor addbmm(Tensor input, Tensor batch1, Tensor batch2, Tensor beta = 1, Tensor alpha = 1);
 /// Contracts the last `dims` dimensions of `a` with the first of `b`.
 Tensor tensordot(Tensor a, Tensor b, int64_t dims = 2);
+/// Contracts the dimensions `dims[0]` of `a` with `dims[1]` of `b`.
+Tensor tensordot(Tensor a, Tensor b, Literal dims);
 /// A sum of products in Einstein's notation, taken from left to right.
 Tensor einsum(llvm::StringRef equation, TensorList operands);
+/// `input` multiplied by itself `n` times.
+Tensor matrix_power(Tensor input, int64_t n);
+
+namespace linalg {
+/// The cross product along `dim`.
+Tensor cross(Tensor input, Tensor other, int64_t dim = -1);
+/// Dot products along `dim`.
+Tensor vecdot(Tensor x, Tensor y, int64_t dim = -1);
+} // namespace linalg
 
 } // namespace gradc

@@ -149,6 +149,15 @@ Tensor cumprod(Tensor input, int64_t dim, std::optional<DType> dtype) {
   return running(Combiner::mul, input, dim, totalType(input, dtype));
 }
 
+Tensor logcumsumexp(Tensor input, int64_t dim) {
+  requireFloat(input);
+  dim = existingDim(input, dim);
+  Tensor total = widen(input);
+  for (int64_t reach = 1; reach < input.size(dim); reach *= 2)
+    total = cat({slice(total, dim, 0, reach), logaddexp(slice(total, dim, reach), slice(total, dim, 0, -reach))}, dim);
+  return convert(total, input.dtype());
+}
+
 static TensorList runningExtreme(Combiner combiner, Tensor input, int64_t dim) {
   Tensor values = running(combiner, input, dim, input.dtype());
   return {values, input.rank() == 0 ? zeros({}, DType::int64) : runningPosition(input, values, wrapDim(input, dim))};

@@ -66,6 +66,8 @@ TensorList std_mean(Tensor input, Ints dim = {}, std::optional<bool> unbiased = 
 Tensor cumsum(Tensor input, int64_t dim, std::optional<DType> dtype = {});
 /// Running products.
 Tensor cumprod(Tensor input, int64_t dim, std::optional<DType> dtype = {});
+/// The logarithms of the running sums of `exp(input)`, without overflow.
+Tensor logcumsumexp(Tensor input, int64_t dim);
 /// Running maxima and their positions.
 TensorList cummax(Tensor input, int64_t dim);
 /// Running minima and their positions.

@@ -89,8 +89,14 @@ TensorList median(Tensor input, int64_t dim, bool keepdim) {
   return {where(hasNan, largest[0], middle[0]), where(hasNan, largest[1], middle[1])};
 }
 
-Tensor searchsorted(Tensor sorted_sequence, Tensor input, bool out_int32, bool right) {
+Tensor searchsorted(Tensor sorted_sequence, Tensor input, bool out_int32, bool right, std::optional<Side> side,
+                    Tensor sorter) {
   requireRank(sorted_sequence, 1, abi::maxRank, "sorted_sequence");
+  if (right && side == Side::left)
+    fail("side is left, but right is set");
+  right |= side == Side::right;
+  if (sorter)
+    sorted_sequence = gather(sorted_sequence, -1, sorter);
   int64_t last = sorted_sequence.rank() - 1, size = sorted_sequence.size(last);
   if (last > 0 && (input.rank() != last + 1 || resized(input, last, size) != sorted_sequence.shape()))
     fail("{0} and {1} may differ only along the last dimension", sorted_sequence, input);

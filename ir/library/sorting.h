@@ -20,7 +20,8 @@ Tensor median(Tensor input);
 /// The lower median along `dim` and its position.
 TensorList median(Tensor input, int64_t dim, bool keepdim = false);
 /// Where each of `input` would go in the last dimension of `sorted_sequence`.
-Tensor searchsorted(Tensor sorted_sequence, Tensor input, bool out_int32 = false, bool right = false);
+Tensor searchsorted(Tensor sorted_sequence, Tensor input, bool out_int32 = false, bool right = false,
+                    std::optional<Side> side = {}, Tensor sorter = {});
 /// The bucket of each element, between sorted `boundaries`.
 Tensor bucketize(Tensor input, Tensor boundaries, bool out_int32 = false, bool right = false);
 

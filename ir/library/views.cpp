@@ -4,6 +4,8 @@ namespace gradc {
 
 /// `sizes`, with its -1 replaced so that they multiply to `count`. Messages cite `input`.
 static Shape inferred(Tensor input, Dims sizes, int64_t count) {
+  if (llvm::count(sizes, -1) > 1 || llvm::any_of(sizes, [](int64_t size) { return size < -1; }))
+    fail("the sizes are {0}, but only one may be -1, and none less", listed(sizes));
   Shape shape(sizes);
   auto *unknown = llvm::find(shape, -1);
   if (unknown != shape.end())
@@ -220,6 +222,16 @@ TensorList tensor_split(Tensor input, Ints indices, int64_t dim) {
     pieces.push_back(slice(input, dim, std::exchange(start, end), end));
   return pieces;
 }
+
+static TensorList equalPieces(Tensor input, int64_t sections, int64_t dim) {
+  TensorList pieces = tensor_split(input, sections, dim);
+  if (input.size(dim) % sections != 0)
+    fail("dim {0} of {1} does not divide into {2} sections", dim, input, sections);
+  return pieces;
+}
+
+TensorList hsplit(Tensor input, int64_t sections) { return equalPieces(input, sections, input.rank() > 1); }
+TensorList vsplit(Tensor input, int64_t sections) { return equalPieces(input, sections, 0); }
 
 TensorList chunk(Tensor input, int64_t chunks, int64_t dim) {
   requirePieces(chunks, "chunks");

@@ -78,6 +78,10 @@ TensorList split_with_sizes(Tensor input, Ints split_sizes, int64_t dim = 0);
 TensorList tensor_split(Tensor input, int64_t sections, int64_t dim = 0);
 /// Cuts at `indices`.
 TensorList tensor_split(Tensor input, Ints indices, int64_t dim = 0);
+/// `tensor_split` of columns, or of a vector.
+TensorList hsplit(Tensor input, int64_t sections);
+/// `tensor_split` of rows.
+TensorList vsplit(Tensor input, int64_t sections);
 /// Cuts into at most `chunks` pieces.
 TensorList chunk(Tensor input, int64_t chunks, int64_t dim = 0);
 /// Every position along `dim`.

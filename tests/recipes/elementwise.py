@@ -26,11 +26,32 @@ CASES = [
     ),
     Case(
         "functions at their edges",
-        calls(f"{MATHS} acosh {ROUNDING} frac nan_to_num relu softplus logsigmoid elu hardtanh {TESTS}", "x"),
+        calls(f"{MATHS} acosh erfinv lgamma digamma {ROUNDING} frac nan_to_num relu softplus logsigmoid elu hardtanh {TESTS}", "x"),
         x=given(EDGES),
-        wide=True,
         atol=1e-37,
-        rtol=1e-6,
+        rtol=1e-5,
+    ),
+    Case(
+        "special functions",
+        "lgamma(x)\ndigamma(x)\nerfinv(chance)",
+        x=given([-20.3, -0.5, 1e-3, 1.0, 2.5, 11.9, 12.1, 1e6], "float64"),
+        chance=given([-0.9999999999, -0.6, 0.0, 1e-200, 1e-3, 0.3], "float64"),
+        wrt="x chance",
+        rtol=1e-7,
+        atol=1e-300,
+    ),
+    Case(
+        "other names",
+        calls("absolute negative fix sgn arcsin arccos arctan arcsinh arccosh arctanh special.expit", "a")
+        + "\n"
+        + calls("subtract multiply divide clip arctan2 not_equal less less_equal greater greater_equal ger", "a, b")
+        + "\n"
+        + calls("concat concatenate row_stack", "[a, b]")
+        + "\n"
+        + calls("swapaxes swapdims moveaxis", "outer(a, b), 0, 1")
+        + "\nspecial.gammaln(a)",
+        a=uniform(-1, 1, 2),
+        b=normal(2),
     ),
     Case(
         "activations",
@@ -164,6 +185,10 @@ CASES = [
         to(f16, i8)
         type_as(flag, f64)
         half(i64)
+        bfloat16(i64)
+        byte(i64)
+        char(u8)
+        short(f16)
         bool(i8)
         """,
         u8=integers(0, 256, 3, dtype="uint8"),
@@ -193,6 +218,8 @@ CASES = [
         new_ones(x, [2])
         new_full(x, [2], 3)
         fill(x, 2)
+        zero_(clone(x))
+        copy_(clone(x), ones([1], dtype=int8))
         arange(4)
         arange(5, 0, -2)
         arange(0, 1, 0.3)

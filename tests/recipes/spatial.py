@@ -50,6 +50,8 @@ CASES = [
         avg_pool2d(x, 2, 3, divisor_override=3)
         avg_pool1d(flatten(x, 1), 4, 3)
         avg_pool3d(_volume, 2)
+        lp_pool1d(x, 2, 2)
+        lp_pool2d(x, 4, 3, 2, True)
         adaptive_avg_pool2d(x, 1)
         adaptive_avg_pool2d(x, [2, 3])
         adaptive_avg_pool1d(x, 7)
@@ -67,9 +69,25 @@ CASES = [
         """
         a, ai = max_pool1d_with_indices(select(x, 0, 0), 2)
         b, bi = max_pool2d_with_indices(x, 3, 2, 1)
+        d, di = max_pool2d(x, 2, return_indices=True)
+        e, ei = adaptive_max_pool2d(x, [2, 3], True)
         c, ci = max_pool3d_with_indices(unsqueeze(x, 0), 2, ceil_mode=True)
         """,
         x=integers(-2, 1, 2, 3, 5, dtype="float32"),
+    ),
+    Case(
+        "sampling",
+        """
+        _grid = affine_grid(theta, [1, 2, 2, 3])
+        affine_grid(theta, [1, 2, 1, 2], True)
+        grid_sample(x, _grid)
+        grid_sample(x, _grid, "nearest", "border")
+        grid_sample(x, _grid * 3, padding_mode="reflection", align_corners=True)
+        grid_sample(unsqueeze(x, 0), reshape(theta, [1, 1, 2, 1, 3]), padding_mode="reflection")
+        """,
+        x=normal(1, 2, 2, 3),
+        theta=normal(1, 2, 3),
+        wrt="x theta",
     ),
     Case(
         "resizing",
