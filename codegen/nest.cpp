@@ -45,6 +45,32 @@ SmallVector<int> Nest::axesWhere(function_ref<bool(const Axis &)> wanted) const 
                                 [&](int axis) { return axes[axis].extent > 1 && wanted(axes[axis]); });
 }
 
+SmallVector<int> Nest::axesInOrder(bool inner) const {
+  SmallVector<int> found = axesWhere([&](const Axis &axis) { return axis.inner == inner; });
+  auto distance = [&](int axis) {
+    int64_t sum = 0;
+    for (const Node &node : nodes)
+      sum += node.kind == Kind::load ? std::abs(node.index.factorOf(axis)) : 0;
+    for (const Store &store : stores)
+      sum += std::abs(store.address.factorOf(axis));
+    return sum;
+  };
+  if (!inner || !sequential)
+    llvm::stable_sort(found, [&](int a, int b) { return distance(a) > distance(b); });
+  return found;
+}
+
+SmallVector<int> Nest::axesInOrder(LabelRole role, int load) const {
+  SmallVector<int> found = axesWhere([&](const Axis &axis) { return axis.role == role; });
+  auto distance = [&](int axis) { return std::abs(stride(nodes[load].index, axis).value_or(maxElements)); };
+  llvm::stable_sort(found, [&](int a, int b) { return distance(a) > distance(b); });
+  return found;
+}
+
+bool Nest::writesState() const {
+  return llvm::any_of(buffers, [](const Buffer &buffer) { return buffer.state; });
+}
+
 int64_t Nest::points(ArrayRef<int> over) const {
   return llvm::product_of(llvm::map_range(over, [&](int axis) { return axes[axis].extent; }));
 }
@@ -100,11 +126,10 @@ private:
 
   int constant(TypedAttr value) { return add({.kind = Kind::constant, .dtype = dtypeOf(value.getType()), .value = value}); }
 
-  int bufferFor(Nest::Buffer buffer) {
+  int bufferFor(Buffer buffer) {
     if (buffer.tensor)
       buffer.tensor = ownerOf(buffer.tensor);
-    auto same = [&](const Nest::Buffer &b) { return b.tensor == buffer.tensor && b.state == buffer.state; };
-    int number = llvm::find_if(nest.buffers, same) - nest.buffers.begin();
+    int number = llvm::find(nest.buffers, buffer) - nest.buffers.begin();
     if (number == nest.buffers.size())
       nest.buffers.push_back(buffer);
     return number;

@@ -9,6 +9,15 @@ namespace gradc {
 using AxisSet = uint64_t;
 constexpr AxisSet bitOf(int axis) { return AxisSet{1} << axis; }
 
+/// Memory that a kernel uses. With no member set, it is the number of the check that failed.
+struct Buffer {
+  mlir::Value tensor;
+  mlir::FlatSymbolRefAttr state;
+  std::optional<int64_t> inArena;
+
+  bool operator==(const Buffer &) const = default;
+};
+
 struct Nest {
   /// Axis i is variable i of `space`.
   struct Axis {
@@ -18,12 +27,6 @@ struct Nest {
     /// These two matter only in a contraction, whose summed labels are its inner axes.
     LabelRole role = LabelRole::batch;
     bool lanes = false;
-  };
-
-  /// A tensor around the kernel, else a state that it writes, else the number of the check that failed.
-  struct Buffer {
-    mlir::Value tensor;
-    mlir::FlatSymbolRefAttr state;
   };
 
   enum class Kind {
@@ -93,6 +96,11 @@ struct Nest {
   std::optional<int64_t> stride(const Index &index, int axis) const;
   /// The axes with more than one point that `wanted` accepts.
   llvm::SmallVector<int> axesWhere(llvm::function_ref<bool(const Axis &)> wanted) const;
+  /// The inner or the outer axes, from the slowest in memory to the fastest.
+  llvm::SmallVector<int> axesInOrder(bool inner) const;
+  /// The axes of this role, from the slowest in the memory that `load` reads to the fastest.
+  llvm::SmallVector<int> axesInOrder(LabelRole role, int load) const;
+  bool writesState() const;
   int64_t points(llvm::ArrayRef<int> over) const;
 };
 

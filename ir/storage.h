@@ -33,7 +33,9 @@ void setLayout(StateOp state, const Layout &layout);
 constexpr llvm::StringLiteral lanesAttribute = "lanes";
 /// On a state, its place in the model's state. On the module and on an entry, the bytes that the state and arena take.
 constexpr llvm::StringLiteral offsetAttribute = "offset", bytesAttribute = "graph.bytes";
-/// On a loop, a second place in the arena for each carried value. Steps go back and forth between it and the result.
+/// On a loop whose steps may run at the same time. Each has an arena of its own, whose size is in `bytesAttribute`.
+constexpr llvm::StringLiteral parallelAttribute = "parallel";
+/// On any other loop, a second place in the arena for each carried value. Steps go back and forth between it and the result.
 constexpr llvm::StringLiteral sparesAttribute = "spares";
 
 int64_t bytesOf(mlir::Type tensor);

@@ -15,4 +15,5 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   rewrite.cpp
   simplify.cpp
   split.cpp
+  tile.cpp
 )

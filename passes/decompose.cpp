@@ -68,28 +68,31 @@ static Tensor spread(Tensor input, StringRef labels, StringRef all, Dims shape) 
 
 /// Register tiles pay only where each operand's elements are used several times. The exception is a vector times
 /// weights, whose layout the contraction gets to choose.
-static Tensor productUnlessMatrices(ContractOp contract) {
-  Equation equation = Equation::parse(contract.getEquation());
+static bool multipliesMatrices(ContractOp contract) {
   std::map<LabelRole, int64_t> sizes{
       {LabelRole::batch, 1}, {LabelRole::lhs, 1}, {LabelRole::rhs, 1}, {LabelRole::summed, 1}};
-  std::string all;
-  Shape shape;
-  for (const Label &label : labelsOf(contract)) {
+  for (const Label &label : labelsOf(contract))
     sizes[label.role] *= label.size;
-    all += label.letter;
-    shape.push_back(label.size);
-  }
   bool rows = sizes[LabelRole::lhs] > 1, columns = sizes[LabelRole::rhs] > 1;
   bool byWeights = sizes[LabelRole::batch] == 1 && (rows || columns) &&
                    stateBehind(viewed(rows ? contract.getLhs() : contract.getRhs()));
-  if (sizes[LabelRole::summed] > 1 && ((rows && columns) || byWeights))
-    return {};
+  return sizes[LabelRole::summed] > 1 && ((rows && columns) || byWeights);
+}
+
+static Tensor sumOfProducts(ContractOp contract) {
+  Equation equation = Equation::parse(contract.getEquation());
+  std::string all;
+  Shape shape;
+  for (const Label &label : labelsOf(contract)) {
+    all += label.letter;
+    shape.push_back(label.size);
+  }
   Tensor products = prim::apply<MulOp>(spread(contract.getLhs(), equation.lhs, all, shape),
                                        spread(contract.getRhs(), equation.rhs, all, shape));
   return prim::reduce(Combiner::add, products, llvm::to_vector(llvm::seq<int64_t>(equation.result.size(), all.size())));
 }
 
-static Tensor lower(Operation *op) {
+static Tensor lower(Operation *op, bool gpu) {
   if (Tensor plain = withoutEmptyTensors(op))
     return plain;
   return TypeSwitch<Operation *, Tensor>(op)
@@ -105,9 +108,11 @@ static Tensor lower(Operation *op) {
         return scan.result().size(scan.getDim()) == 1 ? scan.operand() : rounds ? widened(scan, DType::float64) : Tensor();
       })
       .Case([](ScatterOp scatter) { return scatter.getCombiner() == Combiner::add ? widened(scatter) : Tensor(); })
-      .Case([](ContractOp contract) {
-        Tensor wide = widened(contract);
-        return wide ? wide : productUnlessMatrices(contract);
+      .Case([&](ContractOp contract) {
+        bool matrices = multipliesMatrices(contract);
+        // Tensor cores take halves as they are, and sum in float32.
+        Tensor wide = matrices && gpu ? Tensor() : widened(contract);
+        return wide || matrices ? wide : sumOfProducts(contract);
       })
       .Default(Tensor());
 }
@@ -125,12 +130,12 @@ static Tensor assertion(Operation *op) {
   return check.getInput();
 }
 
-LogicalResult decompose(ModuleOp module, const PassOptions &) {
+LogicalResult decompose(ModuleOp module, const PassOptions &options) {
   module.walk([](WriteOp write) {
     if (isEmpty(write.getValue()))
       write.erase();
   });
-  rewriteOps(module, lower);
+  rewriteOps(module, [&](Operation *op) { return lower(op, options.gpu); });
   // A check counts only while its result is used, and an assert is never dead.
   eraseDeadOps(module);
   rewriteOps(module, assertion);

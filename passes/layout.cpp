@@ -142,7 +142,7 @@ private:
   }
 
   int operandAlong(int axis) { return llvm::is_contained(axesWith(LabelRole::rhs), axis); }
-  int64_t laneCount() { return options.vectorBytes / abi::sizeOf(contract.result().dtype()); }
+  int64_t laneCount() { return options.gpu ? 16 : options.vectorBytes / abi::sizeOf(contract.result().dtype()); }
 
   /// In vector instructions.
   double costWithLanes(int axis) {
@@ -200,7 +200,7 @@ private:
     Layout layout = Layout::rowMajor(weights->index.size());
     llvm::stable_sort(layout.order, [&](int64_t a, int64_t b) { return slowness(a) > slowness(b); });
     int64_t panel = laneCount() * options.vectorRegisters / 8;
-    if (*fast == axes[lanes] && extents[lanes] > panel && extents[lanes] % panel == 0 &&
+    if (!options.gpu && *fast == axes[lanes] && extents[lanes] > panel && extents[lanes] % panel == 0 &&
         weights->freeState.getType().getDimSize(layout.order.back()) == extents[lanes])
       layout.panel = panel;
     setLayout(weights->freeState, layout);

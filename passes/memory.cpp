@@ -55,7 +55,15 @@ private:
 
 void planBlock(Block &block, Arena &arena);
 
+void planOwnArena(Operation *op) {
+  Arena arena;
+  planBlock(op->getRegion(0).front(), arena);
+  op->setAttr(bytesAttribute, Builder(op).getI64IntegerAttr(arena.size));
+}
+
 void planLoop(LoopOp loop, Arena &arena) {
+  if (loop->hasAttr(parallelAttribute))
+    return planOwnArena(loop);
   auto room = [&](int64_t carried) { return std::max(roomFor(loop.getResult(carried).getType()), alignment); };
   Shape spares;
   for (int64_t carried : llvm::seq(loop.getCarried()))
@@ -103,11 +111,8 @@ LogicalResult planMemory(ModuleOp module, const PassOptions &) {
     offset += roomFor(state.getType());
   }
   module->setAttr(bytesAttribute, builder.getI64IntegerAttr(offset));
-  for (auto entry : module.getOps<EntryOp>()) {
-    Arena arena;
-    planBlock(*entry.getBody(), arena);
-    entry->setAttr(bytesAttribute, builder.getI64IntegerAttr(arena.size));
-  }
+  for (auto entry : module.getOps<EntryOp>())
+    planOwnArena(entry);
   return success();
 }
 

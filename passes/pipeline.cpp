@@ -13,6 +13,7 @@ ArrayRef<Stage> graphStages() {
       {"autodiff", "Replace derivatives with the ops that compute them", differentiate},
       {"decompose", "Leave only the primitives that kernels are made of", decompose},
       {"simplify", "Fold, share and shrink", simplify},
+      {"tile", "Compute attention a tile of scores at a time", tileAttention},
       {"split", "Cut long sums into parts, for accuracy and for threads", splitSums},
       {"fuse", "Group ops into kernels", fuse},
       {"layout", "Choose the order of each tensor in memory", chooseLayouts},

@@ -2,6 +2,7 @@
 // bound the rounding error, and let a whole-tensor sum join the kernel that makes its rows. They depend only on shapes.
 #include "ir/access.h"
 #include "ir/primitives.h"
+#include "ir/storage.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -67,17 +68,27 @@ static Tensor splitReduction(ReduceOp reduce) {
   return prim::reduce(reduce.getCombiner(), parts, Dims(dims).take_front(first));
 }
 
+/// How many parts a contraction with `results` sums of this `length` is worth at most.
+static int64_t partsWanted(int64_t results, int64_t length, bool batched, bool gpu) {
+  // A GPU wants a block of 64 by 64 results for each multiprocessor.
+  if (gpu)
+    return results < 64 * 4096 ? std::min<int64_t>(length / 128, 256 / llvm::divideCeil(results, 4096)) : 1;
+  return !batched && results <= 16384 && length >= 2048 ? std::min<int64_t>(length / longestColumn, 16) : 1;
+}
+
 /// For a small result of a long sum, such as a convolution's weight gradient.
-static Tensor splitContraction(ContractOp contract) {
-  constexpr int64_t longSum = 2048, smallResult = 16384, mostParts = 16;
+static Tensor splitContraction(ContractOp contract, bool gpu) {
   SmallVector<Label> labels = labelsOf(contract);
   auto summed = llvm::filter_to_vector(labels, [](Label label) { return label.role == LabelRole::summed && label.size > 1; });
   int64_t length = product(Shape(llvm::map_range(summed, [](Label label) { return label.size; })));
   Tensor lhs = contract.getLhs(), rhs = contract.getRhs(), result = contract.getResult();
-  if (length < longSum || result.numel() > smallResult || labels.size() >= abi::maxRank ||
-      llvm::any_of(labels, [](Label label) { return label.role == LabelRole::batch && label.size > 1; }))
+  // Parts in half precision would each be rounded.
+  if (isHalf(result.dtype()) || labels.size() >= abi::maxRank || contract->getParentOp()->hasAttr(parallelAttribute))
     return {};
-  int64_t most = std::min(mostParts, length / longestColumn);
+  bool batched = llvm::any_of(labels, [](Label label) { return label.role == LabelRole::batch && label.size > 1; });
+  int64_t most = partsWanted(result.numel(), length, batched, gpu);
+  if (most < 4)
+    return {};
   const Label *cut = llvm::find_if(summed, [&](Label label) { return divisorBetween(label.size, 2, most); });
   if (cut == summed.end())
     return {};
@@ -96,9 +107,9 @@ static Tensor splitContraction(ContractOp contract) {
   return prim::reduce(Combiner::add, prim::contract(equation, lhs, rhs), {0});
 }
 
-LogicalResult splitSums(ModuleOp module, const PassOptions &) {
-  rewriteOps(module, [](Operation *op) {
-    return TypeSwitch<Operation *, Tensor>(op).Case<ReduceOp>(splitReduction).Case<ContractOp>(splitContraction).Default(Tensor());
+LogicalResult splitSums(ModuleOp module, const PassOptions &options) {
+  rewriteOps(module, [&](Operation *op) {
+    return TypeSwitch<Operation *, Tensor>(op).Case<ReduceOp>(splitReduction).Case([&](ContractOp contract) { return splitContraction(contract, options.gpu); }).Default(Tensor());
   });
   return success();
 }

@@ -11,7 +11,7 @@ namespace gradc::cpu {
 namespace {
 
 /// Transposes a square of vectors, by swapping ever smaller blocks across the diagonal.
-void transpose(Builder &b, MutableArrayRef<Value> rows) {
+void transpose(LoopBuilder &b, MutableArrayRef<Value> rows) {
   int64_t size = rows.size();
   for (int64_t block = size / 2; block > 0; block /= 2) {
     for (int64_t row = 0; row < size; ++row) {
@@ -26,7 +26,7 @@ void transpose(Builder &b, MutableArrayRef<Value> rows) {
 
 class ContractionEmitter {
 public:
-  ContractionEmitter(Builder &builder, const Nest &nest, const KernelArguments &arguments)
+  ContractionEmitter(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments)
       : b(builder), nest(nest), arguments(arguments), t(chooseTiling(nest, b.target)),
         element(b.elements.registerType(t.dtype)), laneAxis(t.panels.axis), width(t.panels.width),
         packs(t.packing != Tiling::Packing::none), blocked(t.blocks.pieces() > 1),
@@ -74,7 +74,7 @@ private:
   Lanes wholeLanes() const { return {t.lanes, t.lanes}; }
   int64_t vectorsOf(Panel panel) const { return llvm::divideCeil(panel.columns, t.lanes); }
   Lanes lanesOf(Panel panel, int64_t vector) const { return {t.lanes, std::min(t.lanes, panel.columns - vector * t.lanes)}; }
-  Value zeros() { return arith::ConstantOp::create(b, b.getZeroAttr(Builder::typeFor(element, wholeLanes()))); }
+  Value zeros() { return b.zeros(LoopBuilder::typeFor(element, wholeLanes())); }
 
   /// Row `row` of an array as wide as a panel.
   Value rowOf(Value array, Value row, int64_t column = 0) {
@@ -226,7 +226,7 @@ private:
     });
   }
 
-  Builder &b;
+  LoopBuilder &b;
   const Nest &nest;
   const KernelArguments &arguments;
   const Tiling t;
@@ -239,7 +239,7 @@ private:
 
 } // namespace
 
-KernelNeeds emitContraction(Builder &builder, const Nest &nest, const KernelArguments &arguments) {
+KernelNeeds emitContraction(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments) {
   return ContractionEmitter(builder, nest, arguments).run();
 }
 

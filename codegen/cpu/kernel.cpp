@@ -20,14 +20,14 @@ double cyclesFor(const Nest &nest, int number, int axis, int64_t lanes) {
   return node.op && node.op->hasTrait<Costly>() ? 8 : 0.5;
 }
 
-void forTasks(Builder &b, const KernelArguments &arguments, int64_t tasks, function_ref<void(Value)> body) {
+void forTasks(LoopBuilder &b, const KernelArguments &arguments, int64_t tasks, function_ref<void(Value)> body) {
   if (tasks == 1)
     body(b.integer(0));
   else
     b.loop(arguments.begin, arguments.end, body);
 }
 
-void forSteps(Builder &b, const Point &point, Sweep sweep, Value begin, Value end, function_ref<void(Point &)> body) {
+void forSteps(LoopBuilder &b, const Point &point, Sweep sweep, Value begin, Value end, function_ref<void(Point &)> body) {
   auto run = [&](Value step, Lanes lanes) {
     Point inside = point.along(sweep.axis, b.multiply(step, sweep.width), lanes);
     body(inside);
@@ -53,7 +53,7 @@ Partition Partition::into(ArrayRef<Sweep> sweeps, int64_t most, int64_t multiple
   return partition;
 }
 
-Partition::Piece Partition::piece(Builder &b, const Point &point, Value number) const {
+Partition::Piece Partition::piece(LoopBuilder &b, const Point &point, Value number) const {
   Shape sizes;
   SmallVector<int> axes;
   for (Sweep sweep : ArrayRef(sweeps).take_front(cut)) {

@@ -1,7 +1,7 @@
 // The two loop schedules, and what they share.
 #pragma once
 
-#include "codegen/cpu/point.h"
+#include "codegen/point.h"
 
 namespace gradc::cpu {
 
@@ -17,8 +17,8 @@ struct KernelNeeds {
   int64_t scratchBytes;
 };
 
-KernelNeeds emitRows(Builder &builder, const Nest &nest, const KernelArguments &arguments);
-KernelNeeds emitContraction(Builder &builder, const Nest &nest, const KernelArguments &arguments);
+KernelNeeds emitRows(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments);
+KernelNeeds emitContraction(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments);
 
 /// Below this many cycles, handing work to another core costs more than it saves.
 constexpr double worthThreads = 10000;
@@ -28,7 +28,7 @@ double cyclesFor(const Nest &nest, int node, int axis, int64_t lanes);
 double cyclesFor(const Nest &nest, const Index &address, int axis, int64_t lanes);
 
 /// Runs `body` for the tasks that the caller was given.
-void forTasks(Builder &builder, const KernelArguments &arguments, int64_t tasks,
+void forTasks(LoopBuilder &builder, const KernelArguments &arguments, int64_t tasks,
               llvm::function_ref<void(mlir::Value)> body);
 
 /// An axis, taken `width` points at a time.
@@ -46,7 +46,7 @@ struct Sweep {
 };
 
 /// Runs `body` for steps `begin` to `end` of `sweep`.
-void forSteps(Builder &builder, const Point &point, Sweep sweep, mlir::Value begin, mlir::Value end,
+void forSteps(LoopBuilder &builder, const Point &point, Sweep sweep, mlir::Value begin, mlir::Value end,
               llvm::function_ref<void(Point &)> body);
 
 /// Some sweeps, from the slowest to the fastest, divided into pieces that are each one range of steps: a single step of
@@ -70,7 +70,7 @@ struct Partition {
     Point point;
     mlir::Value begin, end;
   };
-  Piece piece(Builder &builder, const Point &point, mlir::Value number) const;
+  Piece piece(LoopBuilder &builder, const Point &point, mlir::Value number) const;
 };
 
 } // namespace gradc::cpu

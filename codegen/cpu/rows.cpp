@@ -1,9 +1,8 @@
 // The schedule of every kernel but a contraction. At each point of the outer axes it passes over the inner ones, the
 // row, once for each stage of reductions. Vectors run along the row, or across neighbouring rows.
 #include "codegen/cpu/kernel.h"
-#include "ir/primitives.h"
+#include "codegen/row.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -13,10 +12,7 @@ namespace {
 
 using Kind = Nest::Kind;
 
-/// One trip along the row.
-struct Pass {
-  SmallVector<int> reductions;
-  SmallVector<const Nest::Store *> stores;
+struct Pass : RowPass {
   /// What later passes will read from scratch memory.
   SmallVector<int> kept;
   /// What this pass reads back and does not compute.
@@ -25,8 +21,8 @@ struct Pass {
 
 class RowEmitter {
 public:
-  RowEmitter(Builder &builder, const Nest &nest, const KernelArguments &arguments)
-      : b(builder), nest(nest), arguments(arguments), outer(orderedAxes(false)), inner(orderedAxes(true)) {
+  RowEmitter(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments)
+      : b(builder), nest(nest), arguments(arguments), outer(nest.axesInOrder(false)), inner(nest.axesInOrder(true)) {
     for (int axis : inner)
       innerSet |= bitOf(axis);
     chooseLanes();
@@ -54,22 +50,6 @@ private:
   bool alongRow(int node) const { return nest.nodes[node].axes & innerSet; }
   bool rounds(int node) const { return nest.nodes[node].combiner == Combiner::add && isFloat(nest.nodes[node].dtype); }
   bool lanesAlongRow() const { return laneAxis >= 0 && nest.axes[laneAxis].inner; }
-
-  /// From the slowest in memory to the fastest.
-  SmallVector<int> orderedAxes(bool isInner) const {
-    SmallVector<int> axes = nest.axesWhere([&](const Nest::Axis &axis) { return axis.inner == isInner; });
-    auto distance = [&](int axis) {
-      int64_t sum = 0;
-      for (const Nest::Node &node : nest.nodes)
-        sum += node.kind == Kind::load ? std::abs(node.index.factorOf(axis)) : 0;
-      for (const Nest::Store &store : nest.stores)
-        sum += std::abs(store.address.factorOf(axis));
-      return sum;
-    };
-    if (!isInner || !nest.sequential)
-      llvm::stable_sort(axes, [&](int a, int c) { return distance(a) > distance(c); });
-    return axes;
-  }
 
   /// How many lanes along `axis` fill a register.
   int64_t nativeLanes(int axis) const {
@@ -122,34 +102,9 @@ private:
     return llvm::map_to_vector(axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent, axis == laneAxis ? width : 1}; });
   }
 
-  SmallVector<int> needsOf(const Pass &pass) const {
-    SmallVector<int> needs;
-    for (int reduction : pass.reductions)
-      needs.push_back(nest.nodes[reduction].operands[0]);
-    for (const Nest::Store *store : pass.stores) {
-      if (nest.nodes[store->value].kind != Kind::scan)
-        needs.push_back(store->value);
-      llvm::append_range(needs, nest.pickersOf(store->address));
-    }
-    return needs;
-  }
-
   void planPasses() {
-    auto pass = [&](size_t stage) -> Pass & {
-      passes.resize(std::max(passes.size(), stage + 1));
-      return passes[stage];
-    };
-    for (auto [number, node] : llvm::enumerate(nest.nodes))
-      if (node.kind == Kind::reduce || node.kind == Kind::scan)
-        pass(nest.nodes[node.operands[0]].stage).reductions.push_back(number);
-    for (const Nest::Store &store : nest.stores)
-      if (store.inner)
-        pass(nest.nodes[store.value].stage);
-    for (const Nest::Store &store : nest.stores) {
-      // State must keep its old value for every pass.
-      bool waits = static_cast<bool>(nest.buffers[store.buffer].state);
-      (!store.inner ? rowStores : waits ? passes.back().stores : pass(nest.nodes[store.value].stage).stores).push_back(&store);
-    }
+    for (const RowPass &pass : passesOverRow(nest))
+      passes.push_back({pass});
     for (auto [number, node] : llvm::enumerate(nest.nodes))
       if (node.kind < Kind::reduce && node.stage == 0)
         early.push_back(number);
@@ -157,7 +112,7 @@ private:
     DenseMap<int, Pass *> computedIn;
     for (Pass &current : passes) {
       DenseSet<int> seen;
-      for (SmallVector<int> pending = needsOf(current); !pending.empty();) {
+      for (SmallVector<int> pending = current.needs; !pending.empty();) {
         int node = pending.pop_back_val();
         if (!alongRow(node) || !seen.insert(node).second)
           continue;
@@ -188,7 +143,7 @@ private:
     Index slot;
     for (Sweep sweep : sweepsOver(inner))
       slot = slot * (sweep.steps() * sweep.width) + Index::of(sweep.axis);
-    Value start = b.advance(arguments.scratch, b.getI8Type(), b.integer(scratchAt.at(node)));
+    Value start = b.bytesAfter(arguments.scratch, scratchAt.at(node));
     return b.advance(start, b.elements.memoryType(nest.nodes[node].dtype), point.offset(slot * (lanesAlongRow() ? 1 : width)));
   }
 
@@ -215,13 +170,8 @@ private:
              [&](Point &inside) { emitOuter(inside, sweeps.drop_front()); });
   }
 
-  Value identity(int reduction, Lanes lanes) {
-    const Nest::Node &node = nest.nodes[reduction];
-    return b.spread(b.elements.constant(prim::identityOf(node.combiner, elementType(b.getContext(), node.dtype))), lanes);
-  }
-
   Values identities(const Pass &pass, Lanes lanes) {
-    return llvm::map_to_vector(pass.reductions, [&](int node) { return identity(node, lanes); });
+    return llvm::map_to_vector(pass.reductions, [&](int node) { return identityOf(b, nest.nodes[node], lanes); });
   }
 
   /// Adds to `totals` what `part` makes of fresh ones, so that no term meets a total far larger than itself.
@@ -242,15 +192,15 @@ private:
         row.redirect(node, [this, node](Point &point) { return recall(point, node); });
       Values totals = emitInner(row, pass, sweeps, identities(pass, lanes));
       for (auto [node, total] : llvm::zip_equal(pass.reductions, totals))
-        row.define(node, lanesAlongRow() ? acrossLanes(node, total) : total);
+        row.define(node, lanesAlongRow() ? acrossLanes(b, nest.nodes[node], total) : total);
     }
-    row.store(rowStores);
+    row.store(storesAfterRow(nest));
   }
 
   Values emitInner(Point &point, const Pass &pass, ArrayRef<Sweep> sweeps, ValueRange totals) {
     if (sweeps.empty())
       return emitStep(point, pass, totals);
-    point.hoist(needsOf(pass));
+    point.hoist(pass.needs);
     Sweep sweep = sweeps[0];
     auto run = [&](Value step, Lanes lanes, ValueRange carried) {
       Point inside = point.along(sweep.axis, b.multiply(step, sweep.width), lanes);
@@ -279,7 +229,7 @@ private:
   Values emitStep(Point &point, const Pass &pass, ValueRange totals) {
     Values next;
     for (auto [node, total] : llvm::zip_equal(pass.reductions, totals)) {
-      next.push_back(accumulate(point, node, total));
+      next.push_back(accumulate(b, nest, point, node, total));
       if (nest.nodes[node].kind == Kind::scan)
         point.define(node, next.back());
     }
@@ -289,34 +239,7 @@ private:
     return next;
   }
 
-  Value accumulate(Point &point, int reduction, Value total) {
-    const Nest::Node &node = nest.nodes[reduction], &term = nest.nodes[node.operands[0]];
-    Lanes lanes = point.lanes();
-    if (lanesAlongRow() && lanes.active < cast<VectorType>(total.getType()).getNumElements()) {
-      Value padded = b.shuffle(point.vector(node.operands[0]), identity(reduction, lanes),
-                               cast<VectorType>(total.getType()).getNumElements(),
-                               [&](int64_t lane) { return lane < lanes.active ? lane : lanes.width; });
-      return b.elements.combine(node.combiner, node.dtype, total, padded);
-    }
-    if (node.combiner == Combiner::add && isa_and_present<MulOp>(term.op) && !term.root) {
-      Value left = point.vector(term.operands[0]);
-      return b.elements.multiplyAdd(node.dtype, left, point.vector(term.operands[1]), total);
-    }
-    return b.elements.combine(node.combiner, node.dtype, total, point.vector(node.operands[0]));
-  }
-
-  Value acrossLanes(int reduction, Value totals) {
-    const Nest::Node &node = nest.nodes[reduction];
-    for (int64_t half = cast<VectorType>(totals.getType()).getNumElements() / 2; half > 1; half /= 2) {
-      Value low = b.shuffle(totals, totals, half, [](int64_t lane) { return lane; });
-      Value high = b.shuffle(totals, totals, half, [&](int64_t lane) { return lane + half; });
-      totals = b.elements.combine(node.combiner, node.dtype, low, high);
-    }
-    Value first = vector::ExtractOp::create(b, totals, 0);
-    return b.elements.combine(node.combiner, node.dtype, first, vector::ExtractOp::create(b, totals, 1));
-  }
-
-  Builder &b;
+  LoopBuilder &b;
   const Nest &nest;
   const KernelArguments &arguments;
   SmallVector<int> outer, inner;
@@ -327,7 +250,6 @@ private:
   Partition tasks;
 
   std::vector<Pass> passes;
-  SmallVector<const Nest::Store *> rowStores;
   /// The nodes that wait for no reduction, and so may be computed before a row begins.
   SmallVector<int> early;
   DenseMap<int, const Nest::Store *> storedAt;
@@ -337,7 +259,7 @@ private:
 
 } // namespace
 
-KernelNeeds emitRows(Builder &builder, const Nest &nest, const KernelArguments &arguments) {
+KernelNeeds emitRows(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments) {
   return RowEmitter(builder, nest, arguments).run();
 }
 

@@ -9,15 +9,8 @@ constexpr int64_t panelBytes = 320 << 10;
 /// Longer sums are taken in blocks, whatever their size, which bounds the rounding error.
 constexpr int64_t longestSum = 2048;
 
-static int64_t distance(const Nest &nest, int load, int axis) {
-  return std::abs(nest.stride(nest.nodes[load].index, axis).value_or(maxElements));
-}
-
-/// From the slowest in the memory of `load` to the fastest.
 static SmallVector<Sweep> sweepsOf(const Nest &nest, LabelRole role, int load) {
-  SmallVector<int> axes = nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == role; });
-  llvm::stable_sort(axes, [&](int a, int b) { return distance(nest, load, a) > distance(nest, load, b); });
-  return llvm::map_to_vector(axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent}; });
+  return llvm::map_to_vector(nest.axesInOrder(role, load), [&](int axis) { return Sweep{axis, nest.axes[axis].extent}; });
 }
 
 /// For a core that does two multiply-adds and two loads in a cycle, and finishes each multiply-add after four.
@@ -66,7 +59,7 @@ static Tiling::Packing choosePacking(const Nest &nest, const Tiling &tiling, Arr
     return transposes ? Tiling::Packing::transpose : Tiling::Packing::copy;
   }
   // Rows far apart evict each other from the cache and defeat the prefetcher.
-  int64_t pitch = distance(nest, tiling.b, sums.back().axis);
+  int64_t pitch = std::abs(nest.stride(address, sums.back().axis).value_or(0));
   bool sprawls = pitch > tiling.panels.width && pitch * Partition::stepsOf(sums) * abi::sizeOf(tiling.dtype) > panelBytes;
   return sprawls && tiling.tiles.pieces() >= 16 ? Tiling::Packing::copy : Tiling::Packing::none;
 }
@@ -85,9 +78,8 @@ static void chooseTasks(const Nest &nest, Tiling &tiling) {
     tiling.tilesPerChunk = std::min<int64_t>(tiling.tilesPerChunk, 512 / tiling.tileRows());
 
   // Each thread should keep to its own part of whatever is largest, and of weights that it updates.
-  bool updates = llvm::any_of(nest.buffers, [](const Nest::Buffer &buffer) { return buffer.state; });
   auto bColumns = nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
-  tiling.rowsFirst = !updates && tiles * tiling.tileRows() > nest.points(bColumns);
+  tiling.rowsFirst = !nest.writesState() && tiles * tiling.tileRows() > nest.points(bColumns);
 }
 
 Tiling chooseTiling(const Nest &nest, const Target &target) {

@@ -1,13 +1,11 @@
 #include "codegen/machine/machine.h"
 
 #include "codegen/machine/descriptor.h"
+#include "codegen/machine/llvm.h"
 #include "codegen/machine/translate.h"
 
 #include "llvm/Bitcode/BitcodeReader.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Linker/Linker.h"
-#include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Transforms/IPO/Internalize.h"
 
 using namespace llvm;
@@ -15,28 +13,6 @@ using namespace llvm;
 extern "C" const char gradc_core_x86_64[], gradc_core_x86_64_end[], gradc_core_aarch64[], gradc_core_aarch64_end[];
 
 namespace gradc::machine {
-namespace {
-
-/// Kernels arrive tiled, vectorised and unrolled, so this is the part of -O2 that cleans up after a simple emitter.
-constexpr const char *pipeline = "globaldce,always-inline,function("
-                                 "sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
-                                 "loop-mssa(loop-rotate,licm,simple-loop-unswitch),loop(indvars,loop-deletion),"
-                                 "sccp,early-cse<memssa>,instcombine<no-verify-fixpoint>,adce,simplifycfg"
-                                 "),constmerge,globaldce";
-
-std::unique_ptr<TargetMachine> createMachine(const Target &target) {
-  Triple triple(target.triple);
-  std::string error;
-  TargetOptions options;
-  // Fusing at LLVM's whim would give a recomputed value other bits.
-  options.AllowFPOpFusion = FPOpFusion::Strict;
-  options.UseInitArray = true;
-  return std::unique_ptr<TargetMachine>(TargetRegistry::lookupTarget(triple, error)
-                                            ->createTargetMachine(triple, target.cpu, target.features, options,
-                                                                  Reloc::PIC_, std::nullopt, CodeGenOptLevel::Default));
-}
-
-} // namespace
 
 Code::Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target)
     : machine(createMachine(target)), code(translate(*loops.module, context)) {
@@ -70,21 +46,7 @@ void Code::linkCore() {
     throw std::logic_error("the runtime core does not link");
 }
 
-void Code::optimize() {
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager calls;
-  ModuleAnalysisManager modules;
-  PassBuilder builder(machine.get());
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(calls);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, calls, modules);
-  ModulePassManager passes;
-  cantFail(builder.parsePassPipeline(passes, pipeline));
-  passes.run(*code, modules);
-}
+void Code::optimize() { tidy(*code, *machine); }
 
 std::string Code::llvmText() const {
   std::string text;
@@ -92,14 +54,6 @@ std::string Code::llvmText() const {
   return text;
 }
 
-std::string Code::emit(CodeGenFileType type) {
-  SmallString<0> bytes;
-  raw_svector_ostream out(bytes);
-  legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, out, nullptr, type))
-    throw std::logic_error("LLVM cannot write this kind of file");
-  passes.run(*code);
-  return std::string(bytes);
-}
+std::string Code::emit(CodeGenFileType type) { return generate(*code, *machine, type); }
 
 } // namespace gradc::machine

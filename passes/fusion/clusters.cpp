@@ -67,12 +67,14 @@ public:
     }
   }
 
-  std::vector<Cluster> clusters() {
+  /// With `endsLast`, the kernels that nothing waits for go to the end, where a GPU runs them in one launch.
+  std::vector<Cluster> clusters(bool endsLast) {
     std::vector<int> live;
     for (auto [number, group] : llvm::enumerate(groups))
       if (!group.roots.empty())
         live.push_back(number);
-    llvm::sort(live, [&](int a, int b) { return order.position(a) < order.position(b); });
+    auto rank = [&](int group) { return std::pair(endsLast && order.isEnd(group), order.position(group)); };
+    llvm::sort(live, [&](int a, int b) { return rank(a) < rank(b); });
     std::vector<Cluster> result;
     for (int number : live) {
       Cluster &cluster = result.emplace_back(Cluster{{}, groups[number].extents, groups[number].inner});
@@ -296,11 +298,11 @@ private:
 
 } // namespace
 
-std::vector<Cluster> formClusters(const llvm::MapVector<Operation *, int64_t> &roots, bool optimize) {
+std::vector<Cluster> formClusters(const llvm::MapVector<Operation *, int64_t> &roots, const PassOptions &options) {
   Clusterer clusterer(roots);
-  if (optimize)
+  if (options.optimize)
     clusterer.mergeAll();
-  return clusterer.clusters();
+  return clusterer.clusters(options.gpu);
 }
 
 } // namespace gradc

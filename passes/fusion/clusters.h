@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/dialect/dialect.h"
+#include "passes/pipeline.h"
 
 namespace gradc {
 
@@ -19,6 +20,6 @@ struct Cluster {
 
 /// Groups `roots`, as `chooseRoots` gives them, and puts the groups in an order in which they can run: each write of
 /// state comes after every assert, and after every other read of that state.
-std::vector<Cluster> formClusters(const llvm::MapVector<mlir::Operation *, int64_t> &roots, bool optimize);
+std::vector<Cluster> formClusters(const llvm::MapVector<mlir::Operation *, int64_t> &roots, const PassOptions &options);
 
 } // namespace gradc

@@ -59,8 +59,8 @@ static void outline(OpBuilder &builder, const Cluster &cluster, const Roots &roo
   YieldOp::create(builder, kernel.getLoc(), llvm::map_to_vector(outputs, [&](Value v) { return copies.lookup(v); }));
 }
 
-static void fuseBlock(Block &block, bool optimize) {
-  Roots roots = chooseRoots(block, optimize);
+static void fuseBlock(Block &block, const PassOptions &options) {
+  Roots roots = chooseRoots(block, options.optimize);
   DenseMap<Operation *, int> positions;
   SmallVector<Operation *> originals;
   for (Operation &op : block.without_terminator()) {
@@ -71,9 +71,9 @@ static void fuseBlock(Block &block, bool optimize) {
   Operation *yield = block.getTerminator();
   OpBuilder builder(yield);
   IRMapping results;
-  for (const Cluster &cluster : formClusters(roots, optimize)) {
+  for (const Cluster &cluster : formClusters(roots, options)) {
     if (Operation *root = cluster.members[0].root; root->getNumRegions() > 0)
-      fuseBlock(builder.clone(*root, results)->getRegion(0).front(), optimize);
+      fuseBlock(builder.clone(*root, results)->getRegion(0).front(), options);
     else
       outline(builder, cluster, roots, positions, results);
   }
@@ -87,7 +87,7 @@ static void fuseBlock(Block &block, bool optimize) {
 LogicalResult fuse(ModuleOp module, const PassOptions &options) {
   eraseDeadOps(module);
   for (auto entry : module.getOps<EntryOp>())
-    fuseBlock(*entry.getBody(), options.optimize);
+    fuseBlock(*entry.getBody(), options);
   return success();
 }
 

@@ -16,6 +16,7 @@ public:
   /// Makes `gone` part of `kept`, unless a path through a third node joins them.
   bool merge(int kept, int gone);
   int position(int node) const { return nodes[node].position; }
+  bool isEnd(int node) const { return nodes[node].after.empty(); }
 
 private:
   using Neighbours = llvm::SmallSetVector<int, 4>;

@@ -1,4 +1,4 @@
-#include "codegen/cpu/builder.h"
+#include "codegen/builder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -8,7 +8,7 @@
 
 using namespace mlir;
 
-namespace gradc::cpu {
+namespace gradc {
 
 static Type withElement(Type like, Type element) {
   auto vector = dyn_cast<VectorType>(like);
@@ -20,7 +20,7 @@ static int alignmentOf(Type type) {
   return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() / 8 : sizeof(int64_t);
 }
 
-Value Builder::integerLike(Type type, int64_t value) {
+Value LoopBuilder::integerLike(Type type, int64_t value) {
   Type element = getElementTypeOrSelf(type);
   TypedAttr number = getIntegerAttr(element, APInt(64, value).trunc(element.getIntOrFloatBitWidth()));
   if (auto vector = dyn_cast<VectorType>(type))
@@ -28,17 +28,21 @@ Value Builder::integerLike(Type type, int64_t value) {
   return arith::ConstantOp::create(*this, number);
 }
 
-Value Builder::add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
-Value Builder::multiply(Value a, int64_t b) {
+Value LoopBuilder::add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
+Value LoopBuilder::multiply(Value a, int64_t b) {
   return b == 1 ? a : createOrFold<arith::MulIOp>(a, integerLike(a.getType(), b));
 }
-Value Builder::divide(Value a, int64_t b) { return createOrFold<arith::DivUIOp>(a, integerLike(a.getType(), b)); }
-Value Builder::min(Value a, int64_t b) { return createOrFold<arith::MinSIOp>(a, integerLike(a.getType(), b)); }
-Value Builder::equals(Value a, int64_t b) {
+Value LoopBuilder::divide(Value a, int64_t b) { return createOrFold<arith::DivUIOp>(a, integerLike(a.getType(), b)); }
+Value LoopBuilder::remainder(Value a, int64_t b) { return createOrFold<arith::RemUIOp>(a, integerLike(a.getType(), b)); }
+Value LoopBuilder::below(Value a, int64_t b) {
+  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, a, integerLike(a.getType(), b));
+}
+Value LoopBuilder::min(Value a, int64_t b) { return createOrFold<arith::MinSIOp>(a, integerLike(a.getType(), b)); }
+Value LoopBuilder::equals(Value a, int64_t b) {
   return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, a, integerLike(a.getType(), b));
 }
 
-Value Builder::resize(Value value, Type element) {
+Value LoopBuilder::resize(Value value, Type element) {
   Type type = withElement(value.getType(), element);
   if (type == value.getType())
     return value;
@@ -47,22 +51,28 @@ Value Builder::resize(Value value, Type element) {
   return createOrFold<arith::ExtSIOp>(type, value);
 }
 
-Values Builder::delinearize(Value position, Dims sizes) {
+Values LoopBuilder::delinearize(Value position, Dims sizes) {
+  // Dividing is far cheaper in 32 bits.
+  if (llvm::isInt<32>(product(sizes)) && llvm::count(sizes, 1) + 1 < sizes.size())
+    position = resize(position, getI32Type());
+  auto widened = [&](Value value) {
+    return value.getType().isInteger(64) ? value : createOrFold<arith::ExtUIOp>(getI64Type(), value);
+  };
   Values coordinates(sizes.size());
   for (int64_t dim : llvm::reverse(llvm::seq<int64_t>(sizes.size()))) {
     if (sizes[dim] == 1) {
       coordinates[dim] = integer(0);
     } else if (product(sizes.take_front(dim)) == 1) {
-      coordinates[dim] = position;
+      coordinates[dim] = widened(position);
     } else {
-      coordinates[dim] = createOrFold<arith::RemUIOp>(position, integer(sizes[dim]));
+      coordinates[dim] = widened(remainder(position, sizes[dim]));
       position = divide(position, sizes[dim]);
     }
   }
   return coordinates;
 }
 
-Values Builder::loop(Value begin, Value end, ValueRange carried, LoopBody body, int64_t unrolled) {
+Values LoopBuilder::loop(Value begin, Value end, ValueRange carried, LoopBody body, int64_t unrolled) {
   std::optional<int64_t> first = getConstantIntValue(begin), last = getConstantIntValue(end);
   if (first && last && *last - *first <= unrolled) {
     Values values(carried);
@@ -76,7 +86,7 @@ Values Builder::loop(Value begin, Value end, ValueRange carried, LoopBody body, 
   return Values(scf::ForOp::create(*this, begin, end, integer(1), carried, build).getResults());
 }
 
-void Builder::loop(Value begin, Value end, function_ref<void(Value)> body, int64_t unrolled) {
+void LoopBuilder::loop(Value begin, Value end, function_ref<void(Value)> body, int64_t unrolled) {
   auto carryNothing = [&](Value step, ValueRange) {
     body(step);
     return Values();
@@ -84,7 +94,7 @@ void Builder::loop(Value begin, Value end, function_ref<void(Value)> body, int64
   loop(begin, end, {}, carryNothing, unrolled);
 }
 
-void Builder::when(Value condition, function_ref<void()> then, function_ref<void()> otherwise) {
+void LoopBuilder::when(Value condition, function_ref<void()> then, function_ref<void()> otherwise) {
   if (std::optional<int64_t> known = getConstantIntValue(condition))
     return *known ? then() : otherwise();
   auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/true);
@@ -95,56 +105,57 @@ void Builder::when(Value condition, function_ref<void()> then, function_ref<void
   otherwise();
 }
 
-Type Builder::typeFor(Type element, Lanes lanes) {
+Type LoopBuilder::typeFor(Type element, Lanes lanes) {
   return lanes.width == 1 ? element : VectorType::get(lanes.width, element);
 }
 
-Value Builder::spread(Value value, Lanes lanes) {
+Value LoopBuilder::spread(Value value, Lanes lanes) {
   if (lanes.width == 1 || isa<VectorType>(value.getType()))
     return value;
   return createOrFold<vector::BroadcastOp>(typeFor(value.getType(), lanes), value);
 }
 
-Value Builder::activeLanes(Lanes lanes) {
+Value LoopBuilder::activeLanes(Lanes lanes) {
   SmallVector<bool> bits(lanes.width, false);
   std::fill_n(bits.begin(), lanes.active, true);
   return arith::ConstantOp::create(*this, DenseElementsAttr::get(VectorType::get(lanes.width, getI1Type()), bits));
 }
 
-Value Builder::shuffle(Value a, Value b, int64_t width, function_ref<int64_t(int64_t)> source) {
+Value LoopBuilder::shuffle(Value a, Value b, int64_t width, function_ref<int64_t(int64_t)> source) {
   return LLVM::ShuffleVectorOp::create(*this, a, b, llvm::to_vector_of<int32_t>(llvm::map_range(llvm::seq(width), source)));
 }
 
-Value Builder::ramp(Type element, Lanes lanes, int64_t step) {
+Value LoopBuilder::ramp(Type element, Lanes lanes, int64_t step) {
   auto values = llvm::map_to_vector(
       llvm::seq(lanes.width), [&](int64_t lane) { return APInt(64, lane * step).trunc(element.getIntOrFloatBitWidth()); });
   return arith::ConstantOp::create(*this, DenseElementsAttr::get(VectorType::get(lanes.width, element), values));
 }
 
-Type Builder::pointerType() { return LLVM::LLVMPointerType::get(getContext()); }
+Value LoopBuilder::zeros(Type type) { return arith::ConstantOp::create(*this, getZeroAttr(type)); }
 
-Value Builder::advance(Value pointer, Type element, Value offset) {
+Type LoopBuilder::pointerType() { return LLVM::LLVMPointerType::get(getContext()); }
+
+Value LoopBuilder::advance(Value pointer, Type element, Value offset) {
   if (!isa<VectorType>(offset.getType()) && getConstantIntValue(offset) == 0)
     return pointer;
   // Not folded, since that would turn a vector of equal offsets into one.
-  return LLVM::GEPOp::create(*this, withElement(offset.getType(), pointerType()), element, pointer, offset);
+  return LLVM::GEPOp::create(*this, withElement(offset.getType(), pointer.getType()), element, pointer, offset);
 }
 
-Value Builder::load(Value pointer, Type element, Lanes lanes, Value mask) {
+Value LoopBuilder::load(Value pointer, Type element, Lanes lanes, Value mask, int alignment) {
   Type type = typeFor(element, lanes);
   bool scattered = isa<VectorType>(pointer.getType());
   if (!scattered && !mask && lanes.active == lanes.width)
-    return LLVM::LoadOp::create(*this, type, pointer, alignmentOf(element));
+    return LLVM::LoadOp::create(*this, type, pointer, std::max(alignment, alignmentOf(element)));
   mask = mask ? createOrFold<arith::AndIOp>(spread(mask, lanes), activeLanes(lanes)) : activeLanes(lanes);
-  Value zeros = arith::ConstantOp::create(*this, getZeroAttr(type));
   if (scattered)
-    return LLVM::masked_gather::create(*this, type, pointer, mask, zeros, alignmentOf(element));
-  return LLVM::MaskedLoadOp::create(*this, type, pointer, mask, zeros, alignmentOf(element));
+    return LLVM::masked_gather::create(*this, type, pointer, mask, zeros(type), alignmentOf(element));
+  return LLVM::MaskedLoadOp::create(*this, type, pointer, mask, zeros(type), alignmentOf(element));
 }
 
-void Builder::store(Value value, Value pointer, Lanes lanes) {
+void LoopBuilder::store(Value value, Value pointer, Lanes lanes, int alignment) {
   value = spread(value, lanes);
-  int alignment = alignmentOf(value.getType());
+  alignment = std::max(alignment, alignmentOf(value.getType()));
   if (isa<VectorType>(pointer.getType()))
     LLVM::masked_scatter::create(*this, value, pointer, activeLanes(lanes), alignment);
   else if (lanes.active < lanes.width)
@@ -153,4 +164,4 @@ void Builder::store(Value value, Value pointer, Lanes lanes) {
     LLVM::StoreOp::create(*this, value, pointer, alignment);
 }
 
-} // namespace gradc::cpu
+} // namespace gradc

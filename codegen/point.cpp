@@ -1,19 +1,19 @@
-#include "codegen/cpu/point.h"
+#include "codegen/point.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 
-namespace gradc::cpu {
+namespace gradc {
 
 using Kind = Nest::Kind;
 
 /// Up to this stride, loading all that lies between the lanes beats a gather.
 constexpr int64_t widestSpan = 4;
 
-Point::Point(Builder &builder, const Nest &nest, ArrayRef<Value> buffers)
-    : b(&builder), nest(&nest), buffers(buffers), positions(nest.axes.size()) {
+Point::Point(LoopBuilder &builder, const Nest &nest, ArrayRef<Value> buffers, ArrayRef<int> alignments)
+    : b(&builder), nest(&nest), buffers(buffers), alignments(alignments), positions(nest.axes.size()) {
   for (auto [number, axis] : llvm::enumerate(nest.axes))
     known |= axis.extent == 1 ? bitOf(number) : 0;
 }
@@ -59,9 +59,7 @@ Value Point::compute(int number) {
   case Kind::position: return b->resize(position(node.index), b->elements.registerType(node.dtype));
   case Kind::within: {
     Value at = position(node.index);
-    // A negative number is large when unsigned.
-    Value bound = b->integerLike(at.getType(), std::min(node.bound, nest->space.range(node.index).second + 1));
-    Value holds = b->spread(arith::CmpIOp::create(*b, arith::CmpIPredicate::ult, at, bound), lanes);
+    Value holds = b->spread(b->below(at, std::min(node.bound, nest->space.range(node.index).second + 1)), lanes);
     return node.operands.empty() ? holds : arith::AndIOp::create(*b, holds, operand(0));
   }
   case Kind::load: return load(node.buffer, node.index, node.dtype, node.operands.empty() ? Value() : value(node.operands[0]));
@@ -151,6 +149,16 @@ Value Point::pointers(int buffer, const Index &address, Type element) {
   return b->advance(b->advance(buffers[buffer], element, changing), element, b->integer(constant));
 }
 
+int Point::alignmentOf(int buffer, const Index &address, DType dtype) const {
+  if (alignments.empty() || laneStride(address) != 1)
+    return 1;
+  int64_t elements = std::gcd(address.constant(), currentLanes.width);
+  for (auto [variable, factor] : address.terms())
+    if (variable != laneAxis)
+      elements = std::gcd(elements, factor);
+  return std::gcd(alignments[buffer], elements * abi::sizeOf(dtype));
+}
+
 Value Point::load(int buffer, const Index &address, DType dtype, Value guard) {
   Type element = b->elements.memoryType(dtype);
   std::optional<int64_t> stride = laneStride(address);
@@ -166,7 +174,7 @@ Value Point::load(int buffer, const Index &address, DType dtype, Value guard) {
   Lanes span = *stride == 0 ? Lanes()
                             : Lanes{currentLanes.width * static_cast<int64_t>(llvm::PowerOf2Ceil(std::abs(*stride))),
                                     std::abs(reach) + 1};
-  Value loaded = b->load(pointer, element, span);
+  Value loaded = b->load(pointer, element, span, {}, alignmentOf(buffer, address, dtype));
   if (*stride != 0 && *stride != 1)
     loaded = b->shuffle(loaded, loaded, currentLanes.width,
                         [&](int64_t lane) { return std::min(lane, currentLanes.active - 1) * *stride - lowest; });
@@ -180,7 +188,8 @@ void Point::store(ArrayRef<const Nest::Store *> stores) {
     if (store->combiner != Combiner::replace)
       result = b->elements.combine(store->combiner, dtype, load(store->buffer, store->address, dtype), result);
     b->store(b->elements.toMemory(result, dtype),
-             pointers(store->buffer, store->address, b->elements.memoryType(dtype)), currentLanes);
+             pointers(store->buffer, store->address, b->elements.memoryType(dtype)), currentLanes,
+             alignmentOf(store->buffer, store->address, dtype));
   }
 }
 
@@ -192,4 +201,4 @@ void Point::prefetch(int buffer, const Index &address, DType dtype, int64_t elem
     LLVM::Prefetch::create(*b, b->advance(start, element, b->integer(next)), forWriting, /*hint=*/3, /*cache=*/1);
 }
 
-} // namespace gradc::cpu
+} // namespace gradc

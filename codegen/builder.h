@@ -3,7 +3,7 @@
 
 #include "codegen/element.h"
 
-namespace gradc::cpu {
+namespace gradc {
 
 /// A vector `width` long, of which the first `active` lanes count. A width of 1 is a scalar.
 struct Lanes {
@@ -12,9 +12,9 @@ struct Lanes {
 
 using Values = llvm::SmallVector<mlir::Value>;
 
-class Builder : public mlir::ImplicitLocOpBuilder {
+class LoopBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  Builder(mlir::Location location, const Target &target)
+  LoopBuilder(mlir::Location location, const Target &target)
       : ImplicitLocOpBuilder(location, location.getContext()), target(target), elements(*this, target) {}
 
   /// An int64.
@@ -26,6 +26,9 @@ public:
   mlir::Value multiply(mlir::Value a, int64_t b);
   /// `a` is not negative.
   mlir::Value divide(mlir::Value a, int64_t b);
+  mlir::Value remainder(mlir::Value a, int64_t b);
+  /// Whether 0 <= a < b.
+  mlir::Value below(mlir::Value a, int64_t b);
   mlir::Value min(mlir::Value a, int64_t b);
   mlir::Value equals(mlir::Value a, int64_t b);
   /// Keeps the sign, and the number of lanes.
@@ -45,16 +48,20 @@ public:
   mlir::Value shuffle(mlir::Value a, mlir::Value b, int64_t width, llvm::function_ref<int64_t(int64_t lane)> source);
   /// 0, `step`, 2 * `step` and so on.
   mlir::Value ramp(mlir::Type element, Lanes lanes, int64_t step);
+  mlir::Value zeros(mlir::Type type);
 
   mlir::Type pointerType();
   /// `offset` counts elements. If it is a vector, so is the result.
   mlir::Value advance(mlir::Value pointer, mlir::Type element, mlir::Value offset);
+  mlir::Value bytesAfter(mlir::Value pointer, int64_t bytes) { return advance(pointer, getI8Type(), integer(bytes)); }
+  /// The address of an item in a list of pointers.
+  mlir::Value item(mlir::Value list, int64_t number) { return advance(list, pointerType(), integer(number)); }
   /// `pointer` is that of consecutive lanes, or a vector with one for each. `mask` takes further lanes out.
-  mlir::Value load(mlir::Value pointer, mlir::Type element, Lanes lanes = {}, mlir::Value mask = {});
-  void store(mlir::Value value, mlir::Value pointer, Lanes lanes = {});
+  mlir::Value load(mlir::Value pointer, mlir::Type element, Lanes lanes = {}, mlir::Value mask = {}, int alignment = 1);
+  void store(mlir::Value value, mlir::Value pointer, Lanes lanes = {}, int alignment = 1);
 
   const Target &target;
   ElementEmitter elements;
 };
 
-} // namespace gradc::cpu
+} // namespace gradc

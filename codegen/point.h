@@ -1,18 +1,19 @@
 // A place in a kernel's loops, and the nodes that have been computed there.
 #pragma once
 
-#include "codegen/cpu/builder.h"
+#include "codegen/builder.h"
 #include "codegen/nest.h"
 
 #include <functional>
 
-namespace gradc::cpu {
+namespace gradc {
 
 /// Going into a loop makes a new point, so what is computed inside is forgotten outside. A node that varies along the
 /// axis of the lanes is a vector, and any other a scalar.
 class Point {
 public:
-  Point(Builder &builder, const Nest &nest, llvm::ArrayRef<mlir::Value> buffers);
+  /// `alignments`, if given, are those of the buffers. Lanes must then start at multiples of their width.
+  Point(LoopBuilder &builder, const Nest &nest, llvm::ArrayRef<mlir::Value> buffers, llvm::ArrayRef<int> alignments = {});
 
   /// A constant `shift` ends up in the displacement of each load.
   Point at(int axis, mlir::Value position, int64_t shift = 0) const;
@@ -48,10 +49,12 @@ private:
   mlir::Value variable(int number);
   /// One pointer if the lanes are consecutive, and otherwise a vector.
   mlir::Value pointers(int buffer, const Index &address, mlir::Type element);
+  int alignmentOf(int buffer, const Index &address, DType dtype) const;
 
-  Builder *b;
+  LoopBuilder *b;
   const Nest *nest;
   llvm::ArrayRef<mlir::Value> buffers;
+  llvm::ArrayRef<int> alignments;
   llvm::SmallVector<std::pair<mlir::Value, int64_t>, 8> positions;
   AxisSet known = 0;
   int laneAxis = -1;
@@ -60,4 +63,4 @@ private:
   std::map<int, std::function<mlir::Value(Point &)>> sources;
 };
 
-} // namespace gradc::cpu
+} // namespace gradc

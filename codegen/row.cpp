@@ -1,0 +1,76 @@
+#include "codegen/row.h"
+
+#include "ir/primitives.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace gradc {
+
+std::vector<RowPass> passesOverRow(const Nest &nest) {
+  std::vector<RowPass> passes;
+  auto passFor = [&](int node) -> RowPass & {
+    passes.resize(std::max<size_t>(passes.size(), nest.nodes[node].stage + 1));
+    return passes[nest.nodes[node].stage];
+  };
+  for (auto [number, node] : llvm::enumerate(nest.nodes)) {
+    if (node.kind == Nest::Kind::reduce || node.kind == Nest::Kind::scan) {
+      passFor(node.operands[0]).reductions.push_back(number);
+      passFor(node.operands[0]).needs.push_back(node.operands[0]);
+    }
+  }
+  auto stores = llvm::make_filter_range(nest.stores, [](const Nest::Store &store) { return store.inner; });
+  for (const Nest::Store &store : stores)
+    passFor(store.value);
+  for (const Nest::Store &store : stores) {
+    // State must keep its old value for every pass.
+    RowPass &pass = nest.buffers[store.buffer].state ? passes.back() : passFor(store.value);
+    pass.stores.push_back(&store);
+    if (nest.nodes[store.value].kind != Nest::Kind::scan)
+      pass.needs.push_back(store.value);
+    llvm::append_range(pass.needs, nest.pickersOf(store.address));
+  }
+  return passes;
+}
+
+SmallVector<const Nest::Store *> storesAfterRow(const Nest &nest) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(nest.stores), [](auto *store) { return !store->inner; });
+}
+
+Value identityOf(LoopBuilder &b, const Nest::Node &reduction, Lanes lanes) {
+  TypedAttr identity = prim::identityOf(reduction.combiner, elementType(b.getContext(), reduction.dtype));
+  return b.spread(b.elements.constant(identity), lanes);
+}
+
+Value accumulate(LoopBuilder &b, const Nest &nest, Point &point, int reduction, Value total) {
+  const Nest::Node &node = nest.nodes[reduction], &term = nest.nodes[node.operands[0]];
+  Lanes lanes = point.lanes();
+  auto vector = dyn_cast<VectorType>(total.getType());
+  if (vector && lanes.active < vector.getNumElements()) {
+    Value terms = point.vector(node.operands[0]);
+    Value padded = b.shuffle(terms, identityOf(b, node, lanes), vector.getNumElements(),
+                             [&](int64_t lane) { return lane < lanes.active ? lane : lanes.width; });
+    return b.elements.combine(node.combiner, node.dtype, total, padded);
+  }
+  if (node.combiner == Combiner::add && isa_and_present<MulOp>(term.op) && !term.root) {
+    Value left = point.vector(term.operands[0]);
+    return b.elements.multiplyAdd(node.dtype, left, point.vector(term.operands[1]), total);
+  }
+  return b.elements.combine(node.combiner, node.dtype, total, point.vector(node.operands[0]));
+}
+
+Value acrossLanes(LoopBuilder &b, const Nest::Node &reduction, Value totals) {
+  auto vector = dyn_cast<VectorType>(totals.getType());
+  if (!vector)
+    return totals;
+  for (int64_t half = vector.getNumElements() / 2; half > 1; half /= 2) {
+    Value low = b.shuffle(totals, totals, half, [](int64_t lane) { return lane; });
+    Value high = b.shuffle(totals, totals, half, [&](int64_t lane) { return lane + half; });
+    totals = b.elements.combine(reduction.combiner, reduction.dtype, low, high);
+  }
+  Value first = vector::ExtractOp::create(b, totals, 0);
+  return b.elements.combine(reduction.combiner, reduction.dtype, first, vector::ExtractOp::create(b, totals, 1));
+}
+
+} // namespace gradc
