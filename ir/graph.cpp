@@ -23,13 +23,6 @@ static void checkGiven(Tensor value, StringRef what) {
     fail("{0} needs a tensor", what);
 }
 
-/// The tensor whose memory `value` would share in PyTorch.
-static Value viewed(Value value) {
-  while (isa_and_present<View, DetachOp>(value.getDefiningOp()) && !value.getDefiningOp<PadOp>())
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 /// A bijection of int64 scalars that spreads each bit over all of them.
 static Tensor scramble(Tensor key) {
   auto fold = [](Tensor x) {
@@ -126,19 +119,21 @@ Tensor Graph::node(StringRef name, function_ref<Tensor()> body) {
 Tensor Graph::define(StringRef name, Tensor value) {
   checkName(name);
   checkGiven(value, "the name '" + name.str() + "'");
-  if (!values.try_emplace(name, value).second)
+  if (!values.try_emplace(name, Definition{value, writes.size()}).second)
     fail("the name '{0}' is defined twice", name);
   names.try_emplace(value.value(), name);
   return value;
 }
 
 Tensor Graph::find(StringRef name) const {
-  if (auto writer = stale.find(name); writer != stale.end())
-    fail("'{0}' shares memory with what node '{1}' overwrote in place; make that op not in place", name,
-         writer->second);
+  auto [found, writesBefore] = values.lookup(name);
+  if (!found)
+    return {};
+  if (auto last = lastWrites.find(memoryOf(found.value())); last != lastWrites.end() && last->second >= writesBefore)
+    if (const Write &write = writes[last->second]; latest(found).value() != latest(write.result).value())
+      fail("'{0}' shares memory with what node '{1}' overwrote in place; make that op not in place", name, write.node);
   // Ops may look into a constant as they are built, so they must not get one that has been overwritten.
-  Tensor found = values.lookup(name);
-  return found && found.value().getDefiningOp<ConstantOp>() ? latest(found) : found;
+  return found.value().getDefiningOp<ConstantOp>() ? latest(found) : found;
 }
 
 Tensor Graph::value(StringRef name) const {
@@ -252,17 +247,25 @@ void Graph::assign(Tensor old, Tensor now) {
     assignments[from] = to;
 }
 
+Value Graph::memoryOf(Value value) const {
+  while (!homes.contains(value) && isa_and_present<View, DetachOp>(value.getDefiningOp()) &&
+         !value.getDefiningOp<PadOp>())
+    value = value.getDefiningOp()->getOperand(0);
+  return homes.lookup_or(value, value);
+}
+
 void Graph::overwrite(Tensor old, Tensor now) {
   if (old.value() == now.value())
     return;
-  Value memory = viewed(old.value());
+  Value memory = memoryOf(old.value());
   Model::State *state = stateOf(memory);
-  if (isa<BlockArgument>(memory) || (state && (state->role == abi::Role::parameter || memory != old.value())))
+  bool whole = latest(memory).value() == latest(old).value();
+  if (isa<BlockArgument>(memory) || (state && (state->role == abi::Role::parameter || !whole)))
     fail("an input, a trained parameter or a view of state cannot be overwritten in place, and {0}", describe(old));
-  for (auto &[name, value] : values)
-    if (Value current = latest(value).value(); current != latest(old).value() && viewed(value.value()) == memory)
-      stale[name] = currentNode;
   assign(old, now);
+  homes[now.value()] = memory;
+  lastWrites[memory] = writes.size();
+  writes.push_back({currentNode, now});
 }
 
 Tensor Graph::mode(Tensor training, Tensor evaluating) {

@@ -85,6 +85,18 @@ public:
   std::string describe(Tensor value) const;
 
 private:
+  struct Definition {
+    Tensor value;
+    size_t writesBefore;
+  };
+  /// A user's op in place.
+  struct Write {
+    std::string node;
+    Tensor result;
+  };
+
+  /// The tensor whose memory `value` would share in PyTorch.
+  mlir::Value memoryOf(mlir::Value value) const;
   /// What `value` has become through assignments.
   Tensor latest(Tensor value) const;
   /// Makes the ops built since the last call read the latest values.
@@ -99,10 +111,13 @@ private:
   llvm::SaveAndRestore<Graph *> outer;
 
   std::string currentNode;
-  llvm::StringMap<Tensor> values;
+  llvm::StringMap<Definition> values;
   llvm::DenseMap<mlir::Value, std::string> names;
-  /// The node that overwrote the memory of each of these names.
-  llvm::StringMap<std::string> stale;
+  std::vector<Write> writes;
+  /// The place in `writes` of the last one to each memory.
+  llvm::DenseMap<mlir::Value, size_t> lastWrites;
+  /// The memory that holds the result of each op in place.
+  llvm::DenseMap<mlir::Value, mlir::Value> homes;
   llvm::StringMap<size_t> stateIndices;
   llvm::StringMap<uint64_t> draws;
   Tensor keyOfCall;

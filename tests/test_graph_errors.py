@@ -179,8 +179,17 @@ def test_unknown_dim(gradc, tmp_path):
     assert "did you mean 'batch'?" in refusal(gradc, tmp_path, graph(dims={"batch": 1}), "--dim", "bach=2")
 
 
-def test_view_of_overwritten_memory(gradc, tmp_path):
-    message = refusal(gradc, tmp_path, graph("a = x * 2; b = t(a); c = relu_(a); y = b + 1"))
+@pytest.mark.parametrize(
+    "program",
+    [
+        "a = x * 2; b = t(a); c = relu_(a)",
+        "b = x * 2; a = t(b); c = relu_(a)",
+        "a = x * 2; first = add_(a, 1); b = t(first); c = relu_(a)",
+        "a = x * 2; first = add_(a, 1); b = t(a); other = neg_(x * 3); c = relu_(a)",
+    ],
+)
+def test_view_of_overwritten_memory(gradc, tmp_path, program):
+    message = refusal(gradc, tmp_path, graph(f"{program}; y = b + 1"))
     assert "'b' shares memory with what node 'c' overwrote in place" in message
 
 

@@ -40,7 +40,7 @@ def test_ops_in_place(gradc, tmp_path):
         before = total + 1
         _added = add_(total, x)
         _cut = relu(total, inplace=True)
-        after = total * 2
+        after = view(total, 2) * 2
     """
     results = Runner(gradc, tmp_path).results(graph(program, {"x": {"shape": [2]}}), {"x": [3, -4]})
     assert {name: array.tolist() for name, array in results.items()} == {
