@@ -14,6 +14,7 @@ struct Time {
 };
 
 constexpr int readAndWrite = 0x3, privateAndAnonymous = 0x22, adviseHugePages = 14, monotonicClock = 1;
+constexpr int bindNow = 2;
 constexpr int futexWait = 128, futexWake = 129;
 #ifdef __aarch64__
 constexpr long futexCall = 98;
@@ -30,6 +31,9 @@ int affinity(int process, Size bytes, void *mask) asm("sched_getaffinity");
 int yield() asm("sched_yield");
 int now(int clock, Time *time) asm("clock_gettime");
 long call(long number, ...) asm("syscall");
+void *openLibrary(const char *name, int flags) asm("dlopen");
+void *findSymbol(void *library, const char *name) asm("dlsym");
+const char *libraryError() asm("dlerror");
 int compare(const char *a, const char *b) asm("strcmp");
 int print(char *buffer, Size bytes, const char *format, __builtin_va_list arguments) asm("vsnprintf");
 
