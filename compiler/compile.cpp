@@ -59,7 +59,7 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, const CompileOp
   case Emit::assembly: output.write(code->assembly()); break;
   }
   if (header)
-    header->write(headerText(graph));
+    header->write(headerText(graph, /*gpu=*/false));
 }
 
 std::vector<std::pair<std::string, std::string>> stages() {

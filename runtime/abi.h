@@ -130,7 +130,7 @@ struct Model;
 // Functions that return an int return a Status. After a failure, `gradc_error` says why.
 extern "C" {
 const gradc::abi::Program *gradc_describe();
-/// A model that starts from seed 0 and uses one thread. Even if this fails, it goes to `gradc_error` and `gradc_destroy`.
+/// A model that starts from seed 0 and uses one thread. After a failure too, it must be destroyed.
 int gradc_create(gradc::abi::Model **model);
 void gradc_destroy(gradc::abi::Model *model);
 const char *gradc_error(const gradc::abi::Model *model);

@@ -33,6 +33,15 @@ public:
     });
   }
 
+  Constant *gpuCode(const GpuCode &device) {
+    auto kernel = [&](const cuda::Kernel &one) {
+      return record({text(one.name), number(one.blocks), number(cuda::blockThreads), number(one.sharedBytes),
+                     number(one.buffers)});
+    };
+    return record({text(device.ptx), number(device.gpu.architecture), list(device.kernels, kernel),
+                   bytes({device.tables.data(), device.tables.size()}), number(cuda::tablesOffset)});
+  }
+
 private:
   template <typename Op>
   static mlir::RankedTensorType typeOf(Op op) {
@@ -110,6 +119,12 @@ SmallVector<NamedTensor> named(mlir::ArrayAttr names, mlir::TypeRange types) {
   return tensors;
 }
 
+void define(Module &code, StringRef name, Constant *value) {
+  auto *global = cast<GlobalVariable>(code.getOrInsertGlobal(name, value->getType()));
+  global->setInitializer(value);
+  global->setConstant(true);
+}
+
 } // namespace
 
 std::vector<Signature> signaturesOf(mlir::ModuleOp graph) {
@@ -126,10 +141,9 @@ std::vector<Signature> signaturesOf(mlir::ModuleOp graph) {
 StringRef nameOf(mlir::ModuleOp graph) { return graph.getName().value_or("model"); }
 
 void describe(Module &code, mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target) {
-  Constant *program = Describer(code).program(planned, loops, target);
-  auto *global = cast<GlobalVariable>(code.getOrInsertGlobal(programSymbol, program->getType()));
-  global->setInitializer(program);
-  global->setConstant(true);
+  define(code, programSymbol, Describer(code).program(planned, loops, target));
 }
+
+void describe(Module &code, const GpuCode &gpuCode) { define(code, gpuCodeSymbol, Describer(code).gpuCode(gpuCode)); }
 
 } // namespace gradc::machine

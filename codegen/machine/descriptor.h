@@ -1,7 +1,7 @@
 // The `abi::Program` that tells the runtime core about a model.
 #pragma once
 
-#include "codegen/cpu/emit.h"
+#include "codegen/cuda/emit.h"
 #include "ir/dialect/dialect.h"
 
 #include "llvm/IR/Module.h"
@@ -9,6 +9,7 @@
 namespace gradc::machine {
 
 constexpr const char *programSymbol = "gradc_program";
+constexpr const char *gpuCodeSymbol = "gradc_cuda_code";
 /// The entry that becomes `abi::Program::initialize`.
 constexpr const char *initializeEntry = "initialize";
 
@@ -29,5 +30,15 @@ llvm::StringRef nameOf(mlir::ModuleOp graph);
 
 /// Defines `programSymbol` in `code`, which holds the functions of `loops`.
 void describe(llvm::Module &code, mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target);
+
+/// What becomes `abi::cuda::Code`.
+struct GpuCode {
+  cuda::Gpu gpu;
+  std::string ptx;
+  std::vector<cuda::Kernel> kernels;
+  std::string tables;
+};
+/// Defines `gpuCodeSymbol`.
+void describe(llvm::Module &code, const GpuCode &gpuCode);
 
 } // namespace gradc::machine

@@ -1,6 +1,5 @@
 #include "codegen/machine/machine.h"
 
-#include "codegen/machine/descriptor.h"
 #include "codegen/machine/llvm.h"
 #include "codegen/machine/translate.h"
 
@@ -10,11 +9,12 @@
 
 using namespace llvm;
 
-extern "C" const char gradc_core_x86_64[], gradc_core_x86_64_end[], gradc_core_aarch64[], gradc_core_aarch64_end[];
+extern "C" const char gradc_cpu_x86_64[], gradc_cpu_x86_64_end[], gradc_cpu_aarch64[], gradc_cpu_aarch64_end[];
+extern "C" const char gradc_cuda_x86_64[], gradc_cuda_x86_64_end[], gradc_cuda_aarch64[], gradc_cuda_aarch64_end[];
 
 namespace gradc::machine {
 
-Code::Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target)
+Code::Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target, const GpuCode *gpuCode)
     : machine(createMachine(target)), code(translate(*loops.module, context)) {
   if (!code)
     throw std::logic_error("the loops do not lower to LLVM");
@@ -29,17 +29,22 @@ Code::Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target
     if (target.hasAvx512)
       function.addFnAttr("prefer-vector-width", "512");
   }
-  describe(*code, planned, loops, target);
-  linkCore();
+  if (gpuCode)
+    describe(*code, *gpuCode);
+  describe(*code, planned, loops, gpuCode ? Target{.cpu = "sm_" + std::to_string(gpuCode->gpu.architecture)} : target);
+  linkCore(gpuCode);
   internalizeModule(*code, [](const GlobalValue &value) {
-    return isa<Function>(value) && value.getName().starts_with("gradc_") && value.getName() != cpu::parallelFunction;
+    StringRef name = value.getName();
+    return isa<Function>(value) && name.starts_with("gradc_") && name != cpu::parallelFunction &&
+           name != cuda::launchFunction;
   });
 }
 
-void Code::linkCore() {
-  bool x86 = machine->getTargetTriple().isX86();
-  std::string_view bitcode(x86 ? gradc_core_x86_64 : gradc_core_aarch64,
-                           x86 ? gradc_core_x86_64_end : gradc_core_aarch64_end);
+void Code::linkCore(bool gpu) {
+  const std::string_view cores[2][2] = {
+      {{gradc_cpu_aarch64, gradc_cpu_aarch64_end}, {gradc_cpu_x86_64, gradc_cpu_x86_64_end}},
+      {{gradc_cuda_aarch64, gradc_cuda_aarch64_end}, {gradc_cuda_x86_64, gradc_cuda_x86_64_end}}};
+  std::string_view bitcode = cores[gpu][machine->getTargetTriple().isX86()];
   std::unique_ptr<Module> core = cantFail(parseBitcodeFile(MemoryBufferRef(bitcode, "core"), context));
   core->setTargetTriple(code->getTargetTriple());
   if (Linker::linkModules(*code, std::move(core)))

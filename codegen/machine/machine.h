@@ -1,7 +1,7 @@
 // From loops to machine code.
 #pragma once
 
-#include "codegen/cpu/emit.h"
+#include "codegen/machine/descriptor.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
@@ -12,8 +12,8 @@ namespace gradc::machine {
 /// functions of runtime/abi.h.
 class Code {
 public:
-  /// This uses up `loops.module`.
-  Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target);
+  /// This uses up `loops.module`. With `gpuCode`, the loops launch its kernels, and the core is runtime/cuda's.
+  Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target, const GpuCode *gpuCode = nullptr);
 
   llvm::Module &module() { return *code; }
   void optimize();
@@ -23,7 +23,7 @@ public:
   std::string object() { return emit(llvm::CodeGenFileType::ObjectFile); }
 
 private:
-  void linkCore();
+  void linkCore(bool gpu);
   std::string emit(llvm::CodeGenFileType type);
 
   llvm::LLVMContext context;

@@ -54,6 +54,18 @@ int $_set_threads($_model *model, int threads);
 int $_set_learning_rate($_model *model, double rate);
 )";
 
+constexpr StringLiteral gpuFunctions = R"(
+/* This model runs on an NVIDIA GPU: that of the CUDA context that is current at $_create, or else the first. With
+   glibc before 2.34, also link with -ldl. A function returns 4 if the driver or the GPU is missing or fails, and the
+   state may then be lost. If $_create fails, its model is good only for $_error and $_destroy.
+
+   Each tensor of an entry point may be in host memory or in that GPU's. A call whose tensors are all on the GPU
+   returns once its work is queued, unless the model has run-time checks; any other call waits for its results.
+
+   Later work goes to `stream`, a CUstream or cudaStream_t of the GPU's primary context. It is NULL at first. */
+int $_set_stream($_model *model, void *stream);
+)";
+
 constexpr StringLiteral stateFunctions = R"( */
 int $_get_state($_model *model, const char *name, void *data, int64_t bytes);
 int $_set_state($_model *model, const char *name, const void *data, int64_t bytes);
@@ -187,7 +199,7 @@ std::string headerPath(mlir::ModuleOp graph, StringRef library) {
   return std::string(path);
 }
 
-std::string headerText(mlir::ModuleOp graph) {
+std::string headerText(mlir::ModuleOp graph, bool gpu) {
   std::string text, prefix = symbolPrefix(graph);
   raw_string_ostream out(text);
   auto fill = [&](StringRef pattern) { interleave(split(pattern, '$'), out, prefix); };
@@ -195,6 +207,8 @@ std::string headerText(mlir::ModuleOp graph) {
   out << headerMark << StringRef(compilerVersion).drop_front(strlen("gradc")) << " for the model "
       << quoted(machine::nameOf(graph)) << ". Compiling it again replaces this file. */";
   fill(opening);
+  if (gpu)
+    fill(gpuFunctions);
   for (const Signature &entry : machine::signaturesOf(graph))
     declareEntry(out, prefix, graph, entry);
 

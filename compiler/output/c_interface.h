@@ -14,6 +14,6 @@ void exportCInterface(mlir::ModuleOp graph, llvm::Module &code);
 
 /// Where the header goes for the library at `library`. Refuses to replace a file that gradc did not write.
 std::string headerPath(mlir::ModuleOp graph, llvm::StringRef library);
-std::string headerText(mlir::ModuleOp graph);
+std::string headerText(mlir::ModuleOp graph, bool gpu);
 
 } // namespace gradc

@@ -43,7 +43,7 @@ std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags) {
     check(error, "write " + command.back());
   }
   append_range(command, map_range(flags, [](StringRef flag) { return flag.str(); }));
-  command.insert(command.end(), {"-Wl,--as-needed", "-lm", "-lpthread"});
+  command.insert(command.end(), {"-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
   if (sys::ExecuteAndWait(*cc, SmallVector<StringRef>(command.begin(), command.end())) != 0)
     throw UserError("gradc: error: 'cc' could not link the model");
 

@@ -86,8 +86,8 @@ public:
       int64_t bytes = tensorOf(entry, i).bytes();
       places[i] = (i < inputs ? inputStart : gpu.staging) + offset;
       routes[i] = {tensors && bytes > 0 ? Route::viaPinned : Route::none,
-                   tensors ? static_cast<char *>(tensors[i]) : nullptr,
-                   gpu.pinned + aligned(sizeof noFailure) + offset, bytes};
+                   tensors ? static_cast<char *>(tensors[i]) : nullptr, gpu.pinned + aligned(sizeof noFailure) + offset,
+                   bytes};
       offset += aligned(bytes);
     }
   }

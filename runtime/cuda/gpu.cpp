@@ -71,8 +71,9 @@ void allocate(Gpu &gpu, Driver &driver) {
   Size bytes = layOutDevice(gpu), free = 0, total = 0;
   Result result = driver.cuMemAlloc_v2(&gpu.memory, bytes);
   if (result == noMemory && driver.cuMemGetInfo_v2(&free, &total) == success)
-    driver.status = fail(&gpu, outOfMemory, "out of GPU memory: the model needs %lu MiB, and %s has %lu of %lu MiB free",
-                         (bytes + (1 << 20) - 1) >> 20, driver.deviceName, free >> 20, total >> 20);
+    driver.status =
+        fail(&gpu, outOfMemory, "out of GPU memory: the model needs %lu MiB, and %s has %lu of %lu MiB free",
+             (bytes + (1 << 20) - 1) >> 20, driver.deviceName, free >> 20, total >> 20);
   if (!driver.check(result, "allocate the model's memory"))
     return;
   layOutDevice(gpu);
@@ -207,9 +208,9 @@ int store(Model *model, const State &state) {
 int checkOnHost(Model *model, const State &state, const void *data) {
   unsigned type = 0;
   inContext(model, [&](Gpu &, Driver &driver) { driver.cuPointerGetAttribute(&type, pointerMemoryType, data); });
-  return type == deviceMemory
-             ? fail(model, badArgument, "the data for state '%s' is on a GPU, and must be on the host", state.tensor.name)
-             : ok;
+  return type == deviceMemory ? fail(model, badArgument, "the data for state '%s' is on a GPU, and must be on the host",
+                                     state.tensor.name)
+                              : ok;
 }
 
 } // namespace gradc::core::device

@@ -28,8 +28,6 @@ Model::Model(const Options &options) {
   abi::Model *created = nullptr;
   int status = gradc_create(&created);
   handle.reset(created);
-  if (status == abi::outOfMemory)
-    throw std::bad_alloc();
   check(status);
   check(gradc_set_threads(handle.get(), options.threads));
   if (uint64_t seed = options.seed.value_or(0); seed != 0)

@@ -1,6 +1,7 @@
 // The runtime's C functions as C++ objects that raise errors.
 #pragma once
 
+#include "runtime/cuda/abi.h"
 #include "runtime/shell/formats/array.h"
 #include "runtime/shell/formats/error.h"
 #include "runtime/shell/options.h"
@@ -31,9 +32,10 @@ public:
   /// `value` has the state's own dtype and shape.
   void set(const abi::Tensor &state, const Array &value);
   void setLearningRate(double rate) { check(gradc_set_learning_rate(handle.get(), rate)); }
-  void call(int64_t entry, void *const *tensors) { check(gradc_call(handle.get(), entry, nullptr, tensors)); }
 
 private:
+  friend class Call;
+
   void check(int status) const {
     if (status != abi::ok)
       throw Error(gradc_error(handle.get()));
@@ -47,7 +49,14 @@ class Call {
 public:
   Call(Model &model, const abi::Entry &entry);
 
-  void operator()() { model.call(index, pointers.data()); }
+  void operator()() { model.check(gradc_call(handle(), index, nullptr, pointers.data())); }
+
+  // The call in steps, so that a GPU can work while the next inputs go up to it. On the CPU, `start` does it all.
+  void upload() { onGpu(gradc_upload, pointers.data()); }
+  void start() { gradc_start ? model.check(gradc_start(handle(), index)) : (*this)(); }
+  void finish() { onGpu(gradc_finish, pointers.data()); }
+  /// Like `finish`, but leaves the outputs where they are.
+  void wait() { onGpu(gradc_finish, nullptr); }
 
   /// `tensor` is one of the entry's inputs.
   std::byte *input(const abi::Tensor &tensor) { return buffers[&tensor - entry.inputs.begin()].get(); }
@@ -57,6 +66,12 @@ public:
   std::vector<NamedArray> outputs() const;
 
 private:
+  abi::Model *handle() { return model.handle.get(); }
+  void onGpu(decltype(&gradc_finish) step, void *const *tensors) {
+    if (step)
+      model.check(step(handle(), index, tensors));
+  }
+
   Model &model;
   const abi::Entry &entry;
   int64_t index;

@@ -30,7 +30,8 @@ void makeUpInputs(Call &call, const abi::Entry &entry, uint64_t seed) {
 double timeCalls(Call &call, int64_t count) {
   Stopwatch stopwatch;
   for (int64_t i = 0; i < count; ++i)
-    call();
+    call.start();
+  call.wait();
   return stopwatch.seconds();
 }
 
@@ -55,6 +56,7 @@ void bench(const Options &options) {
   Call call(model, entry);
   makeUpInputs(call, entry, position.seed);
   Batches(call, inputs).feed(0);
+  call.upload();
 
   int64_t callsPerSample =
       inputs.size() == entry.inputs.size

@@ -51,17 +51,27 @@ Outcome runEpochs(Call &call, Batches &batches, Position &position, const Option
   auto place = [&] {
     return "epoch " + std::to_string(position.epoch + 1) + ", step " + std::to_string(position.step + 1);
   };
+  auto attempt = [&](auto action) {
+    try {
+      action();
+    } catch (const Error &error) {
+      throw Error(error.what() + (" (in " + place() + ")"));
+    }
+  };
+  auto feed = [&](int64_t step) {
+    batches.feed(step);
+    call.upload();
+  };
 
   while (position.epoch < position.plannedEpochs && !stopRequested) {
     if (position.shuffle)
       batches.shuffle(position.seed, position.epoch);
+    feed(position.step);
     do {
-      batches.feed(position.step);
-      try {
-        call();
-      } catch (const Error &error) {
-        throw Error(error.what() + (" (in " + place() + ")"));
-      }
+      attempt([&] { call.start(); });
+      if (position.step + 1 < steps)
+        feed(position.step + 1);
+      attempt([&] { call.finish(); });
       double loss = formats::loadDouble(lossOutput, 0);
       if (!std::isfinite(loss))
         refuseDivergence(format("the loss is %s in %s", std::isnan(loss) ? "nan" : "infinite", place().c_str()));
