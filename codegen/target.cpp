@@ -47,6 +47,8 @@ void checkCpu(const Triple &triple, StringRef cpu) {
         *min_element(known, [&](StringRef a, StringRef b) { return cpu.edit_distance(a) < cpu.edit_distance(b); })));
 }
 
+const char *baselineCpu(const Triple &triple) { return triple.isX86() ? "x86-64" : "generic"; }
+
 /// A virtual machine may hide features that its processor's name implies.
 std::string hostFeatures() {
   std::vector<std::string> features;
@@ -58,6 +60,8 @@ std::string hostFeatures() {
 
 } // namespace
 
+Target Target::baseline(const std::string &triple) { return find(triple, baselineCpu(findTriple(triple))); }
+
 Target Target::find(const std::string &tripleName, const std::string &cpu) {
   registerBackEnds();
   Triple triple = findTriple(tripleName);
@@ -66,7 +70,7 @@ Target Target::find(const std::string &tripleName, const std::string &cpu) {
     target.cpu = sys::getHostCPUName();
     target.features = hostFeatures();
   } else if (cpu.empty()) {
-    target.cpu = triple.isX86() ? "x86-64" : "generic";
+    target.cpu = baselineCpu(triple);
   } else {
     checkCpu(triple, cpu);
     if (triple.isX86()) {

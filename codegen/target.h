@@ -17,6 +17,8 @@ struct Target {
 
   /// Empty names mean this machine's. Throws UserError for a name that LLVM does not know.
   static Target find(const std::string &triple, const std::string &cpu);
+  /// What every processor of the triple can run.
+  static Target baseline(const std::string &triple);
 };
 
 } // namespace gradc

@@ -25,6 +25,8 @@ std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options) {
   key << formatv("{0} {1} {2} {3} {4} {5}\n", compiler.getSize(),
                  compiler.getLastModificationTime().time_since_epoch().count(), target.triple, target.cpu,
                  target.features, options.optimize);
+  if (options.gpu)
+    key << formatv("sm_{0} {1}\n", options.gpu->architecture, static_cast<int>(options.gpu->precision));
   if (mlir::failed(mlir::writeBytecodeToFile(graph, key)))
     throw std::logic_error("the graph has no bytecode");
   return toHex(BLAKE3::hash<16>(arrayRefFromStringRef(bytes)), /*LowerCase=*/true);

@@ -3,6 +3,7 @@
 #include "codegen/machine/machine.h"
 #include "compiler/diagnostics.h"
 #include "compiler/dump.h"
+#include "compiler/kernel_table.h"
 #include "compiler/output/c_interface.h"
 #include "compiler/output/files.h"
 #include "passes/pipeline.h"
@@ -17,25 +18,48 @@ namespace {
 
 void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef last = {}) {
   PassOptions passOptions{options.optimize, options.target.vectorBytes, options.target.vectorRegisters};
+  if (options.gpu)
+    passOptions = {.optimize = options.optimize, .gpu = true};
   Diagnostics(graph.getContext()).check([&] { return runStages(graph, passOptions, last); });
 }
 
-cpu::Loops lowerToLoops(ModuleOp graph, const CompileOptions &options) {
+/// For the CPU, all is in `host`.
+cuda::Device lowerToLoops(ModuleOp graph, const CompileOptions &options) {
   runGraphStages(graph, options);
-  return cpu::emitLoops(graph, options.target);
+  return options.gpu ? cuda::emitDevice(graph, *options.gpu) : cuda::Device{cpu::emitLoops(graph, options.target)};
+}
+
+void checkLoops(ModuleOp loops) {
+  if (failed(verify(loops)))
+    throw std::logic_error("the loops are malformed");
+}
+
+machine::GpuCode lowerToPtx(const cuda::Device &device, const cuda::Gpu &gpu) {
+  checkLoops(*device.module);
+  return {gpu, cuda::emitPtx(*device.module, gpu), device.kernels, device.tables};
+}
+
+machine::GpuCode lowerToPtx(ModuleOp graph, const CompileOptions &options) {
+  if (!options.gpu)
+    throw std::logic_error("only a GPU has PTX");
+  return lowerToPtx(lowerToLoops(graph, options), *options.gpu);
 }
 
 /// The pipeline.
 std::unique_ptr<machine::Code> lowerToCode(ModuleOp graph, const CompileOptions &options, bool library) {
-  cpu::Loops loops = lowerToLoops(graph, options);
-  if (failed(verify(*loops.module)))
-    throw std::logic_error("the loops are malformed");
-  auto code = std::make_unique<machine::Code>(graph, loops, options.target);
+  cuda::Device loops = lowerToLoops(graph, options);
+  checkLoops(*loops.host.module);
+  std::optional<machine::GpuCode> gpuCode;
+  if (options.gpu)
+    gpuCode = lowerToPtx(loops, *options.gpu);
+  auto code = std::make_unique<machine::Code>(graph, loops.host, options.target, gpuCode ? &*gpuCode : nullptr);
   if (library)
     exportCInterface(graph, code->module());
   code->optimize();
   return code;
 }
+
+std::string print(ModuleOp module) { return llvm::to_string(*module.getOperation()) + "\n"; }
 
 } // namespace
 
@@ -49,28 +73,34 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, const CompileOp
   if (emit == Emit::shared || emit == Emit::archive || emit == Emit::object)
     header.emplace(headerPath(graph, path));
 
-  std::unique_ptr<machine::Code> code = lowerToCode(graph, options, /*library=*/emit != Emit::exe);
+  auto code = [&] { return lowerToCode(graph, options, /*library=*/emit != Emit::exe); };
   switch (emit) {
-  case Emit::exe: output.write(linkExecutable(code->object())); break;
-  case Emit::shared: output.write(linkSharedLibrary(code->object())); break;
-  case Emit::archive: output.write(archive(symbolPrefix(graph) + ".o", code->object())); break;
-  case Emit::object: output.write(code->object()); break;
-  case Emit::llvm: output.write(code->llvmText()); break;
-  case Emit::assembly: output.write(code->assembly()); break;
+  case Emit::exe: output.write(linkExecutable(code()->object())); break;
+  case Emit::shared: output.write(linkSharedLibrary(code()->object())); break;
+  case Emit::archive: output.write(archive(symbolPrefix(graph) + ".o", code()->object())); break;
+  case Emit::object: output.write(code()->object()); break;
+  case Emit::llvm: output.write(code()->llvmText()); break;
+  case Emit::assembly: output.write(code()->assembly()); break;
+  case Emit::ptx: output.write(lowerToPtx(graph, options).ptx); break;
   }
   if (header)
-    header->write(headerText(graph, /*gpu=*/false));
+    header->write(headerText(graph, options.gpu.has_value()));
 }
 
 std::vector<std::pair<std::string, std::string>> stages() {
   std::vector<std::pair<std::string, std::string>> all{{"graph", "The graph as it was read"}};
   for (const Stage &stage : graphStages())
     all.emplace_back(stage.name, stage.summary);
-  all.insert(all.end(), {{"loops", "Kernels as loops over vectors"},
+  all.insert(all.end(), {{"loops", "Kernels as loops over vectors; for a GPU, the host's launches"},
+                         {"gpu", "A GPU's kernels, in MLIR"},
+                         {"ptx", "A GPU's kernels, in PTX"},
+                         {"kernels", "Each GPU kernel's grid, shared memory and registers"},
                          {"llvm", "LLVM IR, optimised, with the runtime core"},
                          {"asm", "Assembly"}});
   return all;
 }
+
+bool isGpuStage(StringRef stage) { return stage == "gpu" || stage == "ptx" || stage == "kernels"; }
 
 std::string inspect(ModuleOp graph, StringRef last, const CompileOptions &options) {
   if (last == "asm")
@@ -78,7 +108,13 @@ std::string inspect(ModuleOp graph, StringRef last, const CompileOptions &option
   if (last == "llvm")
     return lowerToCode(graph, options, /*library=*/true)->llvmText();
   if (last == "loops")
-    return llvm::to_string(*lowerToLoops(graph, options).module->getOperation()) + "\n";
+    return print(*lowerToLoops(graph, options).host.module);
+  if (last == "gpu")
+    return print(*lowerToLoops(graph, options).module);
+  if (last == "ptx")
+    return lowerToPtx(graph, options).ptx;
+  if (last == "kernels")
+    return kernelTable(lowerToPtx(graph, options));
   if (last != "graph")
     runGraphStages(graph, options, last);
   return writeDump(graph);

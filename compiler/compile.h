@@ -1,17 +1,17 @@
 // The whole way from a graph to a file.
 #pragma once
 
-#include "codegen/target.h"
-
-#include "mlir/IR/BuiltinOps.h"
+#include "codegen/cuda/emit.h"
 
 namespace gradc {
 
-enum class Emit { exe, shared, archive, object, llvm, assembly };
+enum class Emit { exe, shared, archive, object, llvm, assembly, ptx };
 
 struct CompileOptions {
   Target target = Target::find("", "");
   bool optimize = true;
+  /// With this, the kernels are for a GPU, and `target` is only its host.
+  std::optional<cuda::Gpu> gpu;
 };
 
 /// Writes `path`, and for a library or an object also the model's header beside it. The graph is changed on the way.
@@ -20,6 +20,8 @@ void compile(mlir::ModuleOp graph, Emit emit, const std::string &path, const Com
 
 /// The name and summary of each stage, in order.
 std::vector<std::pair<std::string, std::string>> stages();
+/// Whether `stage` exists only with `CompileOptions::gpu`.
+bool isGpuStage(llvm::StringRef stage);
 
 /// The text of `graph` after the stage called `last`. Up to the loops, it can be compiled again.
 std::string inspect(mlir::ModuleOp graph, llvm::StringRef last, const CompileOptions &options = {});

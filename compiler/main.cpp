@@ -22,9 +22,14 @@ using shell::UsageError;
 
 enum ExitStatus { done, badInput, wrongCall, ourFault = 70 };
 
-const std::vector<std::pair<std::string, Emit>> emitKinds = {{"exe", Emit::exe},        {"shared", Emit::shared},
-                                                             {"static", Emit::archive}, {"object", Emit::object},
-                                                             {"llvm", Emit::llvm},      {"asm", Emit::assembly}};
+const std::vector<std::pair<std::string, Emit>> emitKinds = {
+    {"exe", Emit::exe},   {"shared", Emit::shared}, {"static", Emit::archive}, {"object", Emit::object},
+    {"llvm", Emit::llvm}, {"asm", Emit::assembly},  {"ptx", Emit::ptx}};
+const std::vector<std::pair<std::string, bool>> isGpuTarget = {{"cpu", false}, {"cuda", true}};
+const std::vector<std::pair<std::string, int>> architectures = {
+    {"sm_80", 80}, {"sm_86", 86}, {"sm_87", 87}, {"sm_89", 89}, {"sm_90", 90}, {"sm_100", 100}, {"sm_120", 120}};
+const std::vector<std::pair<std::string, cuda::Precision>> precisions = {
+    {"float32", cuda::Precision::float32}, {"tf32", cuda::Precision::tf32}, {"bf16", cuda::Precision::bf16}};
 
 /// The pair in `choices` that `word` names.
 template <typename Choices>
@@ -52,25 +57,31 @@ public:
     command.add_option("--cpu", cpu, "the processor, such as x86-64-v3 (default: this machine's)")->type_name("NAME");
     command.add_option("--triple", triple, "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)")
         ->type_name("T");
-    command.add_option("--target", device, "cpu")->type_name("DEVICE");
+    command.add_option("--target", device, "cpu (the default), or cuda for an NVIDIA GPU")->type_name("DEVICE");
+    command.add_option("--arch", architecture, "the oldest GPU that is to run it (default sm_80)")->type_name("SM");
+    command
+        .add_option("--precision", precision,
+                    "what a GPU multiplies float32 matrices in: float32 (the default), tf32, bf16")
+        ->type_name("P");
     command.add_option("-O", level, "0 turns off simplifying, fusion and layouts (default 1)")
         ->check(CLI::Range(0, 1).description(""))
         ->type_name("LEVEL");
-    command.add_option("--arch", architecture)->group("");
   }
 
   CompileOptions options() const {
-    if (device == "cuda" || !architecture.empty())
-      refuseMissing("compile for CUDA");
-    if (device != "cpu")
-      throw UsageError("unknown target '" + device + "' (there is only cpu)");
+    std::optional<cuda::Gpu> chosenGpu = gpu();
     if (llvm::StringRef(cpu).contains(','))
       refuseMissing("compile for several processors at once");
     try {
-      return {Target::find(triple, cpu), level > 0};
+      return {chosenGpu && cpu.empty() ? Target::baseline(triple) : Target::find(triple, cpu), level > 0, chosenGpu};
     } catch (const UserError &error) {
       throw UsageError(error.what());
     }
+  }
+
+  void requireGpu(const std::string &option) const {
+    if (device != "cuda")
+      throw UsageError(option + " needs --target cuda");
   }
 
   mlir::OwningOpRef<mlir::ModuleOp> load() { return loadGraph(context, path, sizes()); }
@@ -78,6 +89,18 @@ public:
   std::string path;
 
 private:
+  std::optional<cuda::Gpu> gpu() const {
+    bool wanted = choose("target", device, isGpuTarget).second;
+    cuda::Gpu chosen{.precision = choose("precision", precision, precisions).second};
+    if (chosen.precision != cuda::Precision::float32)
+      requireGpu("--precision " + precision);
+    if (!architecture.empty()) {
+      requireGpu("--arch");
+      chosen.architecture = choose("GPU architecture", architecture, architectures).second;
+    }
+    return wanted ? std::optional(chosen) : std::nullopt;
+  }
+
   std::map<std::string, int64_t> sizes() const {
     std::map<std::string, int64_t> result;
     for (const std::string &dim : dims) {
@@ -94,7 +117,7 @@ private:
   }
 
   Strings dims;
-  std::string cpu, triple, device = "cpu", architecture;
+  std::string cpu, triple, device = "cpu", architecture, precision = "float32";
   int level = 1;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
 };
@@ -160,12 +183,13 @@ private:
     CLI::App &command = *app.add_subcommand("compile", "Writes an executable, a library or an object file.");
     source.addOptions(command);
     command.add_option("-o,--output", output, "the file to write")->required()->type_name("OUT");
-    command.add_option("--emit", emit, "exe (the default), llvm, asm; or, with a C header, shared, static, object")
+    command
+        .add_option("--emit", emit, "exe (the default), llvm, asm, ptx; or, with a C header, shared, static, object")
         ->type_name("KIND");
     command.callback([this] {
-      if (emit == "ptx")
-        refuseMissing("compile for CUDA");
       Emit kind = choose("--emit kind", emit, emitKinds).second;
+      if (kind == Emit::ptx)
+        source.requireGpu("--emit ptx");
       if (llvm::sys::fs::equivalent(source.path, output))
         throw UsageError("-o names the graph itself");
       CompileOptions options = source.options();
@@ -195,6 +219,8 @@ private:
       if (!output.empty())
         refuseMissing("write HTML");
       choose("stage", stage, stages());
+      if (isGpuStage(stage))
+        source.requireGpu("--stage " + stage);
       CompileOptions options = source.options();
       llvm::outs() << inspect(*source.load(), stage, options);
     });

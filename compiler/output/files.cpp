@@ -3,7 +3,6 @@
 #include "ir/error.h"
 #include "runtime/shell/formats/error.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
@@ -26,33 +25,42 @@ void check(std::error_code error, const Twine &action) {
 std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags) {
   ErrorOr<std::string> cc = sys::findProgramByName("cc");
   check(cc.getError(), "find 'cc', which does the linking");
-  SmallString<128> folder;
-  check(sys::fs::createUniqueDirectory("gradc", folder), "create a temporary folder");
-  scope_exit cleanUp([&] { std::ignore = sys::fs::remove_directories(folder); });
-
-  std::string output = (folder + "/linked").str();
-  std::vector<std::string> command{*cc, "-o", output};
-  for (auto [index, object] : enumerate(objects)) {
-    std::error_code error;
-    raw_fd_ostream file(command.emplace_back((folder + "/" + Twine(index) + ".o").str()), error);
-    check(error, "write " + command.back());
-    file << object;
-    file.close();
-    error = file.error();
-    file.clear_error();
-    check(error, "write " + command.back());
-  }
+  TemporaryFolder folder;
+  std::vector<std::string> command{*cc, "-o", folder.path("linked")};
+  for (auto [index, object] : enumerate(objects))
+    command.push_back(folder.write(Twine(index) + ".o", object));
   append_range(command, map_range(flags, [](StringRef flag) { return flag.str(); }));
   command.insert(command.end(), {"-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
   if (sys::ExecuteAndWait(*cc, SmallVector<StringRef>(command.begin(), command.end())) != 0)
     throw UserError("gradc: error: 'cc' could not link the model");
-
-  auto linked = MemoryBuffer::getFile(output);
-  check(linked.getError(), "read " + output);
-  return (*linked)->getBuffer().str();
+  return folder.read("linked");
 }
 
 } // namespace
+
+TemporaryFolder::TemporaryFolder() {
+  check(sys::fs::createUniqueDirectory("gradc", folder), "create a temporary folder");
+}
+
+TemporaryFolder::~TemporaryFolder() { std::ignore = sys::fs::remove_directories(folder); }
+
+std::string TemporaryFolder::write(const Twine &name, StringRef contents) const {
+  std::error_code error;
+  raw_fd_ostream file(path(name), error);
+  check(error, "write " + path(name));
+  file << contents;
+  file.close();
+  error = file.error();
+  file.clear_error();
+  check(error, "write " + path(name));
+  return path(name);
+}
+
+std::string TemporaryFolder::read(const Twine &name) const {
+  auto contents = MemoryBuffer::getFile(path(name));
+  check(contents.getError(), "read " + path(name));
+  return (*contents)->getBuffer().str();
+}
 
 OutputFile::OutputFile(std::string path, bool executable) : path(std::move(path)) {
   attempt([&] { file.emplace(this->path, executable); });

@@ -5,7 +5,8 @@
 #include "runtime/shell/formats/file.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
-#include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/Twine.h"
 
 #include <optional>
 
@@ -22,6 +23,22 @@ private:
 
   std::string path;
   std::optional<formats::AtomicFile> file;
+};
+
+/// A folder for another program's files, which goes with the object. Failures throw UserError.
+class TemporaryFolder {
+public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  ~TemporaryFolder();
+
+  std::string path(const llvm::Twine &name) const { return (folder + "/" + name).str(); }
+  /// Returns the path.
+  std::string write(const llvm::Twine &name, llvm::StringRef contents) const;
+  std::string read(const llvm::Twine &name) const;
+
+private:
+  llvm::SmallString<128> folder;
 };
 
 /// Refuses a target that this machine's `cc` cannot link for.
