@@ -26,6 +26,8 @@ PEER_MODULES = {"eager": "peer_torch", "inductor": "peer_torch", "xla": "peer_ja
 # Without these, the peers lose time to page faults on every large tensor, and to g++'s poorer code.
 PEER_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32), "CXX": "clang++-22"}
 TOLERANCES = {np.dtype("float32"): 1e-3, np.dtype("float64"): 1e-10}
+# tf32 keeps 10 bits of each factor, and each engine chooses which products get it.
+TF32_TOLERANCE = 1e-2
 
 
 def output_of(*command: object) -> str:
@@ -35,16 +37,13 @@ def output_of(*command: object) -> str:
     return done.stdout
 
 
-def prepare(workload: Workload, gradc: Path) -> Path:
-    """Compiles the graph, and writes the inputs and the first weights for every engine."""
-    program = workload.folder / "model"
-    output_of(gradc, "compile", workload.path, "-o", program)
+def prepare(workload: Workload, program: Path) -> None:
+    """Writes the inputs and the first weights for every engine."""
     np.savez(workload.inputs_file, allow_pickle=False, **workload.make_inputs())
     start = (
         ["train", "--epochs", 0] if workload.entry == "train_step" else ["run", "--out", workload.folder / "out.npz"]
     )
     output_of(program, *start, workload.inputs_file, "--save", workload.weights_file)
-    return program
 
 
 def measure_gradc(workload: Workload, program: Path) -> Measurement:
@@ -65,17 +64,18 @@ def measure_peer(workload: Workload, engine: str) -> Measurement:
     return workload.measure(getattr(importlib.import_module(PEER_MODULES[engine]), engine)(workload))
 
 
-def check_agreement(label: str, ours: Measurement, theirs: Measurement) -> None:
+def check_agreement(workload: Workload, peer: str, ours: Measurement, theirs: Measurement) -> None:
     for mine, other in zip(ours.results, theirs.results, strict=True):
         error = np.linalg.norm(mine - other) / np.linalg.norm(other)
-        if not error < TOLERANCES[mine.dtype]:
-            sys.exit(f"{label} and gradc disagree: the relative error is {error:.2g}")
+        rounded = workload.precision == "tf32" and mine.dtype == np.float32
+        if not error < (TF32_TOLERANCE if rounded else TOLERANCES[mine.dtype]):
+            sys.exit(f"{workload.path.stem}: {peer} and gradc disagree: the relative error is {error:.2g}")
 
 
-def best_times(workload: Workload, gradc: Path, peers: list[str], rounds: int) -> dict[str, float]:
+def best_times(workload: Workload, program: Path, peers: list[str], rounds: int) -> dict[str, float]:
     if workload.entry != "forward" or any(node["op"] == "jacobian" for node in workload.nodes.values()):
         peers = [peer for peer in peers if peer != "onnxruntime"]  # it has no derivatives
-    program = prepare(workload, gradc)
+    prepare(workload, program)
     times = dict.fromkeys(["gradc", *peers], math.inf)
     for _ in range(rounds):
         ours = measure_gradc(workload, program)
@@ -83,7 +83,7 @@ def best_times(workload: Workload, gradc: Path, peers: list[str], rounds: int) -
         for peer in peers:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 theirs = process.submit(measure_peer, workload, peer).result()
-            check_agreement(f"{workload.path.stem}: {peer}", ours, theirs)
+            check_agreement(workload, peer, ours, theirs)
             times[peer] = min(times[peer], theirs.seconds)
     return times
 
@@ -96,6 +96,17 @@ def fma_peak(folder: Path) -> float:
 
 def print_row(*cells: str) -> None:
     print(f"| {cells[0]:20} | " + " | ".join(f"{cell:>11}" for cell in cells[1:]) + " |", flush=True)
+
+
+def print_heading(engines: list[str]) -> None:
+    print_row("µs per call", *engines, "lead")
+    print_row("---", *["---:"] * (len(engines) + 1))
+
+
+def print_times(workload: Workload, engines: list[str], times: dict[str, float]) -> None:
+    others = [seconds for engine, seconds in times.items() if engine != "gradc"]
+    cells = [f"{times[engine] * 1e6:,.2f}" if engine in times else "" for engine in engines]
+    print_row(workload.path.stem, *cells, f"{min(others) / times['gradc']:.2f}x" if others else "")
 
 
 def main() -> None:
@@ -118,19 +129,17 @@ def main() -> None:
     engines = ["gradc", *options.peers]
     report: dict[str, Any] = {"threads": THREADS}
     footnote = ""
-    print_row("µs per call", *engines, "lead")
-    print_row("---", *["---:"] * (len(engines) + 1))
+    print_heading(engines)
     for name in options.workloads or names:
         with tempfile.TemporaryDirectory() as folder:
-            workload = Workload(name, Path(folder))
-            times = report[name] = best_times(workload, options.gradc, options.peers, options.rounds)
+            workload, program = Workload(name, Path(folder)), Path(folder, "model")
+            output_of(options.gradc, "compile", workload.path, "-o", program)
+            times = report[name] = best_times(workload, program, options.peers, options.rounds)
             if name == "matmul_forward":
                 peak = report["peak_gflops"] = max(fma_peak(workload.folder) for _ in range(options.rounds))
                 rate = 2e-9 * math.prod(workload.shape("a")) * workload.shape("b")[1] / times["gradc"]
                 footnote = f" {name} reaches {rate:.0f} GFLOP/s, {rate / peak:.0%} of the FMA peak of {peak:.0f}."
-        others = [seconds for engine, seconds in times.items() if engine != "gradc"]
-        cells = [f"{times[engine] * 1e6:,.2f}" if engine in times else "" for engine in engines]
-        print_row(name, *cells, f"{min(others) / times['gradc']:.2f}x" if others else "")
+        print_times(workload, engines, times)
     print(f"\nThe lead is over the fastest peer, on {THREADS} threads.{footnote}")
     if options.json:
         options.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -45,6 +45,11 @@ LAYERS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def xla(workload: Workload) -> Call:
+    # Naming the platform stops JAX from falling back to the CPU.
+    jax.config.update("jax_platforms", workload.device)
+    jax.config.update("jax_default_matmul_precision", "tensorfloat32" if workload.precision == "tf32" else "float32")
+    # Calls queue up on a GPU, and the timer waits for the last.
+    settle = jax.block_until_ready if workload.device == "cpu" else lambda value: value
     arrays, state = dict(np.load(workload.inputs_file)), np.load(workload.weights_file)
     jax.config.update("jax_enable_x64", any(array.dtype == np.float64 for array in arrays.values()))
     inputs = {name: jnp.asarray(np.moveaxis(x, 1, -1) if x.ndim == 4 else x) for name, x in arrays.items()}
@@ -69,7 +74,7 @@ def xla(workload: Workload) -> Call:
 
     if workload.entry != "train_step":
         compiled = jax.jit(results if workload.entry == "forward" else gradients)
-        return lambda: jax.block_until_ready(compiled(weights, inputs))
+        return lambda: settle(compiled(weights, inputs))
 
     settings = workload.graph["optimizer"]
     optimizer = getattr(optax, settings["name"].lower())(settings["lr"])
@@ -86,6 +91,6 @@ def xla(workload: Workload) -> Call:
     def train_step() -> list[Any]:
         nonlocal carried
         carried, loss = compiled_step(carried, inputs)
-        return [loss.block_until_ready()]
+        return [settle(loss)]
 
     return train_step

@@ -29,15 +29,19 @@ class GraphModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
 
 
 def load_inputs(workload: Workload) -> dict[str, Any]:
-    return {name: torch.tensor(value) for name, value in np.load(workload.inputs_file).items()}
+    return {name: torch.tensor(value, device=workload.device) for name, value in np.load(workload.inputs_file).items()}
 
 
 def eager(workload: Workload, compiled: bool = False) -> Call:
-    module: Any = GraphModule(workload).to(memory_format=torch.channels_last)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = workload.precision == "tf32"
+    torch.backends.cudnn.benchmark = True
+    module: Any = GraphModule(workload).to(workload.device, memory_format=torch.channels_last)
     inputs = {
         k: v.to(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in load_inputs(workload).items()
     }
-    if compiled:
+    if compiled and workload.device == "cuda":
+        module = torch.compile(module, dynamic=False, mode="reduce-overhead")
+    elif compiled:
         module = torch.compile(module, dynamic=False, options={"freezing": workload.entry == "forward"})
 
     if workload.entry == "forward":
@@ -67,7 +71,13 @@ def eager(workload: Workload, compiled: bool = False) -> Call:
 
 
 def inductor(workload: Workload) -> Call:
-    return eager(workload, compiled=True)
+    call = eager(workload, compiled=True)
+
+    def replay() -> Any:
+        torch.compiler.cudagraph_mark_step_begin()
+        return call()
+
+    return replay if workload.device == "cuda" else call
 
 
 def onnxruntime(workload: Workload) -> Call:

@@ -16,6 +16,8 @@ GRAPHS = Path(__file__).parent / "graphs"
 THREADS = len(os.sched_getaffinity(0))
 # A wrong gradient or update shows only in the losses of later steps.
 CHECKED_STEPS = 3
+# Those of --precision that the peers have too.
+PRECISIONS = ["float32", "tf32"]
 
 Node = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -30,7 +32,8 @@ class Measurement:
 
 
 class Workload:
-    def __init__(self, name: str, folder: Path):
+    def __init__(self, name: str, folder: Path, device: str = "cpu", precision: str = "float32"):
+        self.device, self.precision = device, precision
         self.path = GRAPHS / f"{name}.json"
         self.graph: dict[str, Any] = json.loads(self.path.read_text())
         self.nodes: dict[str, Node] = {node["name"]: node for node in self.graph["nodes"]}
@@ -80,12 +83,14 @@ class Workload:
     def measure(self, call: Call) -> Measurement:
         """Times `call` as the executable's `bench` does: the median over a second, after a warm-up."""
         calls = CHECKED_STEPS if self.entry == "train_step" else 1
-        results = [np.array(result) for _ in range(calls) for result in call()]
+        results = [np.array(r.cpu() if hasattr(r, "cpu") else r) for _ in range(calls) for r in call()]
 
         def seconds_for(count: int) -> float:
             start = time.perf_counter()
             for _ in range(count):
-                call()
+                last = call()
+            if self.device == "cuda":
+                last[0].reshape(-1)[0].item()  # waits for all the calls
             return time.perf_counter() - start
 
         count = 1

@@ -16,7 +16,18 @@ using namespace mlir;
 namespace gradc {
 namespace {
 
+/// Each stage after the first decides for one kind of device.
+void keepToTarget(ModuleOp graph, StringRef target) {
+  constexpr StringLiteral targetAttribute = "graph.target";
+  if (auto chosen = graph->getAttrOfType<StringAttr>(targetAttribute); chosen && chosen != target)
+    throw UserError(errorMessage(graph.getLoc(), "this stage was dumped for --target " + chosen.getValue() +
+                                                     "; for another, use the graph itself"));
+  graph->setAttr(targetAttribute, StringAttr::get(graph.getContext(), target));
+}
+
 void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef last = {}) {
+  if (last != graphStages().front().name)
+    keepToTarget(graph, options.gpu ? "cuda" : "cpu");
   PassOptions passOptions{options.optimize, options.target.vectorBytes, options.target.vectorRegisters};
   if (options.gpu)
     passOptions = {.optimize = options.optimize, .gpu = true};
