@@ -43,6 +43,7 @@ LogicalResult lower(ModuleOp loops) {
 
   LLVMConversionTarget target(*context);
   target.addLegalOp<ModuleOp>();
+  target.addLegalDialect("nvvm");
   ConversionConfig config;
   config.allowPatternRollback = false;
   if (failed(applyFullConversion(loops, target, std::move(patterns), config)))
