@@ -26,6 +26,10 @@ std::string Emission::bytesOf(DenseElementsAttr table) {
 
 int64_t arenaBytesOf(Operation *op) { return op->getAttrOfType<IntegerAttr>(bytesAttribute).getInt(); }
 
+Block::iterator firstWrite(Block &body) {
+  return llvm::find_if(body, [](Operation &op) { return isa<KernelOp>(op) && !op.getRegion(0).getOps<WriteOp>().empty(); });
+}
+
 Value Sequencer::pointerTo(Buffer buffer) {
   if (buffer.tensor)
     buffer.tensor = ownerOf(buffer.tensor);

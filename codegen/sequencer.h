@@ -30,6 +30,9 @@ private:
 /// The size of the arena of an entry point or of a parallel loop's step.
 int64_t arenaBytesOf(mlir::Operation *op);
 
+/// The first kernel of an entry point's body that writes state. Fusion has put every check before it.
+mlir::Block::iterator firstWrite(mlir::Block &body);
+
 class Sequencer {
 public:
   using Ops = llvm::iterator_range<mlir::Block::iterator>;

@@ -91,10 +91,8 @@ public:
 
 private:
   void emitBody(Block &body) override {
-    // Fusion put every check before the first write of state.
-    auto firstWrite = llvm::find_if(body, [](Operation &op) { return isa<KernelOp>(op) && !op.getRegion(0).getOps<WriteOp>().empty(); });
-    emitOps({body.begin(), firstWrite});
-    b.when(b.equals(b.load(placeFailure(), b.getI64Type()), abi::noFailure), [&] { emitOps({firstWrite, body.end()}); });
+    emitOps({body.begin(), firstWrite(body)});
+    b.when(b.equals(b.load(placeFailure(), b.getI64Type()), abi::noFailure), [&] { emitOps({firstWrite(body), body.end()}); });
   }
 
   void emitOps(Ops ops) override {

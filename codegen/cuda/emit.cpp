@@ -90,7 +90,7 @@ private:
       return sliced ? std::gcd(accessBytes, gradc::bytesOf(buffer.tensor.getType())) : accessBytes;
     });
     auto emit = [&] { schedule->emit({Point(b, nest, buffers, alignments), number, thread, shared}); };
-    if (nest.writesState() && !emission.checks.empty())
+    if (all.work.isGuarded(kernel))
       b.when(b.equals(b.load(pointerTo({}), b.getI64Type()), abi::noFailure), emit);
     else
       emit();
@@ -194,8 +194,10 @@ Device emitDevice(ModuleOp planned, const Gpu &gpu) {
   planned.getContext()->loadDialect<NVVM::NVVMDialect>();
   Target target{.vectorBytes = accessBytes, .hasFma = true};
   DeviceEmission emission(planned, target, gpu);
-  for (auto entry : planned.getOps<EntryOp>())
+  for (auto entry : planned.getOps<EntryOp>()) {
+    emission.work.findGuarded(entry);
     Entry(emission, arenaBytesOf(entry)).emitEntry(entry);
+  }
   emission.device.host.module = std::move(emission.host.module);
   emission.device.host.checks = std::move(emission.checks);
   emission.device.module = std::move(emission.kernels.module);

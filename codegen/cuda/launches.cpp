@@ -35,11 +35,11 @@ Footprint footprintOf(const Buffer &buffer, bool written) {
   return {buffer.state ? buffer.state.getAsOpaquePointer() : buffer.tensor.getAsOpaquePointer(), 0, 1, written};
 }
 
-std::vector<Footprint> footprintsOf(const Nest &nest) {
+std::vector<Footprint> footprintsOf(const Nest &nest, bool guarded) {
   std::vector<Footprint> all;
   for (auto [number, buffer] : llvm::enumerate(nest.buffers))
     all.push_back(footprintOf(buffer, llvm::any_of(nest.stores, [&](const Nest::Store &s) { return s.buffer == number; })));
-  if (nest.writesState())
+  if (guarded)
     all.push_back(footprintOf({}, false));
   return all;
 }
@@ -78,7 +78,7 @@ std::vector<Launch> waves(Sequencer::Ops ops, Work &work) {
       open = false;
     } else if (auto kernel = dyn_cast<KernelOp>(op)) {
       const auto &[nest, schedule] = work.of(kernel);
-      std::vector<Footprint> own = footprintsOf(nest);
+      std::vector<Footprint> own = footprintsOf(nest, work.isGuarded(kernel));
       bool small = schedule->blocks <= mostBlocksBeside;
       bool joins = open && small && (loadOf(launches.back().ops, work) + loadOf(&op, work)).fits() &&
                    llvm::none_of(own, [&](const Footprint &mine) {
@@ -109,6 +109,12 @@ const Work::Plan &Work::of(KernelOp kernel) {
   else if (!(plan->schedule = scheduleTranspose(task)))
     plan->schedule = scheduleRows(task);
   return *plan;
+}
+
+void Work::findGuarded(EntryOp entry) {
+  if (entry.walk([](AssertOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    for (Operation &op : llvm::make_range(firstWrite(*entry.getBody()), entry.getBody()->end()))
+      op.walk([&](KernelOp kernel) { guarded.insert(kernel); });
 }
 
 std::vector<Launch> groupLaunches(Sequencer::Ops ops, Work &work) {

@@ -17,11 +17,15 @@ public:
     std::unique_ptr<Schedule> schedule;
   };
   const Plan &of(KernelOp kernel);
+  /// Finds the kernels of `entry` that must do nothing once a check has failed.
+  void findGuarded(EntryOp entry);
+  bool isGuarded(mlir::Operation *kernel) const { return guarded.contains(kernel); }
 
 private:
   Emission &emission;
   Precision precision;
   llvm::DenseMap<mlir::Operation *, std::unique_ptr<Plan>> plans;
+  llvm::DenseSet<mlir::Operation *> guarded;
 };
 
 struct Launch {
