@@ -67,6 +67,13 @@ inline const Coefficients halfPi = {
     {1.5703125, 0.000483751297, 7.54953362e-08, 2.56328292e-12, 6.12323426e-17},
     {1.570796325802803, 9.9209357395935172e-10, 5.7211887096635749e-18, 1.6446256936324258e-26}};
 inline const Coefficients third = {{0.333333343, -9.93410776e-09}, {0.33333333333333331, 1.8503717077085941e-17}};
+
+/// The bits of 1 / (2 pi), from 64 places before the point.
+constexpr uint64_t inverseTwoPi[] = {0x0000000000000000, 0x28be60db9391054a, 0x7f09d5f47d4d3770, 0x36d8a5664f10e410,
+                                     0x7f9458eaf7aef158, 0x6dc91b8e909374b8, 0x01924bba82746487, 0x3f877ac72c4a69cf,
+                                     0xba208d7d4baed121, 0x3a671c09ad17df90, 0x4e64758e60d4ce7d, 0x272117e2ef7e4a0e,
+                                     0xc7fe25fff7816603, 0xfbcbc462d6829b47, 0xdb4d9fb3c9f2c26d, 0xd3d18fd9a797fa8b,
+                                     0x5d49eeb1faf97c5e, 0xcf41ce7de294a4ba, 0x9afed7ec47e35742, 0x1580cc11bf1edaea};
 // NOLINTEND(modernize-use-std-numbers)
 
 } // namespace gradc::maths::fitted

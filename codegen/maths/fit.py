@@ -192,6 +192,10 @@ def main() -> None:
     declare("ln2", pieces(mp.ln2, [15, 24]), pieces(mp.ln2, [41, 53]))
     declare("halfPi", pieces(mp.pi / 2, [11, 11, 11, 11, 24]), pieces(mp.pi / 2, [27, 27, 27, 53]))
     declare("third", pieces(mp.mpf(1) / 3, [24, 24]), pieces(mp.mpf(1) / 3, [53, 53]))
+    with mp.workprec(1400):
+        words = ", ".join(f"{int(mp.ldexp(0.5 / mp.pi, 64 * i)) % 2**64:#018x}" for i in range(20))
+    print("\n/// The bits of 1 / (2 pi), from 64 places before the point.")
+    print(f"constexpr uint64_t inverseTwoPi[] = {{{words}}};")
     print("// NOLINTEND(modernize-use-std-numbers)\n\n} // namespace gradc::maths::fitted")
 
 

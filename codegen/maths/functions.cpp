@@ -148,17 +148,57 @@ Lanes preciseExp(Pair x) {
   return scale(sum.high + rest, n);
 }
 
-/// sin(x + quarterTurns * pi / 2) for x >= 0. `LibraryOp` takes the arguments that are too large to reduce here.
-template <typename LibraryOp>
-Lanes sinusoid(Lanes x, int quarterTurns) {
-  Whole n(x, 2 / pi, quarterTurns);
-  Lanes r = subtractMultiple(x, n.value, fitted::halfPi), square = r * r, quadrant = n.shifted.bits();
+/// sin(r + quadrant * pi / 2) for |r| <= pi / 4. `quadrant` is an integer of r's width.
+Lanes sineInQuadrant(Lanes r, Lanes quadrant) {
+  Lanes square = r * r;
   Lanes sine = multiplyAdd(r * square, polynomial(square, fitted::sin), r);
   Lanes cosine = multiplyAdd(square, polynomial(square, fitted::cos), 1);
-  Lanes sign = (quadrant & 2) << (x.width() - 2);
-  Lanes result = (select((quadrant & 1) == 0, sine, cosine).bits() ^ sign).asFloat();
-  return exceptWhere(x > x.pick(12800.0, 1e8), result, x,
-                     [](auto scalars) { return scalars[0].template apply<LibraryOp>(); });
+  Lanes sign = (quadrant & 2) << (r.width() - 2);
+  return (select((quadrant & 1) == 0, sine, cosine).bits() ^ sign).asFloat();
+}
+
+/// `sinusoid` for one large x, by the method of Payne and Hanek. With x = m 2^e, the fraction of a turn is that of m
+/// times the bits of 1 / (2 pi) from the e-th on.
+Lanes hugeSinusoid(Lanes x, int quarterTurns) {
+  using namespace mlir::arith;
+  mlir::Builder &types = *x.builder;
+  auto resized = [&](Lanes value, int width) {
+    mlir::Type type = types.getIntegerType(width);
+    return width < value.width() ? value.convert<TruncIOp>(type) : value.convert<ExtUIOp>(type);
+  };
+  constexpr int64_t leadingOne = int64_t{1} << 52;
+  Lanes bits = x.convert<ExtFOp>(types.getF64Type()).bits();
+  Lanes start = atLeast((bits >> 52) - (1023 + 52 - 64), 0), window = resized(bits, 256).like(0);
+  for (int word = 0; word < 4; ++word)
+    window = window << 64 | resized(lookUp(fitted::inverseTwoPi, (start >> 6) + word), 256);
+  window = window << resized(start & 63, 256) >> 64;
+  Lanes turn = resized(window, 192) * resized((bits & (leadingOne - 1)) | leadingOne, 192);
+
+  // The top two bits, rounded, count the quadrants. The rest is a signed fraction of one.
+  Lanes quadrant = resized(((turn >> 189) + 1) >> 1, x.width());
+  Lanes high = resized(turn >> 126, 64).convert<SIToFPOp>(types.getF64Type());
+  Lanes low = resized(turn >> 62, 64).convert<UIToFPOp>(types.getF64Type());
+  Lanes r = multiplyAdd(low, powerOfTwo(-64), high) * (pi * powerOfTwo(-65));
+  return sineInQuadrant(r.convert<TruncFOp>(x.element()), quadrant + quarterTurns);
+}
+
+/// sin(x + quarterTurns * pi / 2) for x >= 0.
+Lanes sinusoid(Lanes x, int quarterTurns) {
+  Whole n(x, 2 / pi, quarterTurns);
+  Lanes usual = sineInQuadrant(subtractMultiple(x, n.value, fitted::halfPi), n.shifted.bits());
+  return exceptWhere((x > x.pick(12800.0, 1e8)) & (x < infinity), usual, x,
+                     [&](Several scalars) { return hugeSinusoid(scalars[0], quarterTurns); });
+}
+
+/// The rest of a long division in base two, for one pair. Each subtraction is exact.
+Lanes longDivisionRest(Lanes dividend, Lanes divisor) {
+  dividend = select((dividend < infinity) & (divisor > 0), dividend, notANumber);
+  auto fitsTwice = [&](Several at) { return (at[0] * 2 <= dividend) & (at[0] * 2 > at[0]); };
+  Lanes largest = repeat({divisor}, fitsTwice, [](Several at) -> Carried { return {at[0] * 2}; })[0];
+  auto reduced = [](Several at) { return select(at[0] >= at[1], at[0] - at[1], at[0]); };
+  return reduced(repeat(
+      {dividend, largest}, [&](Several at) { return at[1] > divisor; },
+      [&](Several at) -> Carried { return {reduced(at), at[1] * 0.5}; }));
 }
 
 } // namespace
@@ -226,10 +266,10 @@ Lanes pow(Lanes x, Lanes y) {
 
 Lanes sin(Lanes x) {
   Lanes sign = x.bits() & x.like(-0.0).bits();
-  return (sinusoid<mlir::math::SinOp>(abs(x), 0).bits() ^ sign).asFloat();
+  return (sinusoid(abs(x), 0).bits() ^ sign).asFloat();
 }
 
-Lanes cos(Lanes x) { return sinusoid<mlir::math::CosOp>(abs(x), 1); }
+Lanes cos(Lanes x) { return sinusoid(abs(x), 1); }
 
 Lanes atan2(Lanes y, Lanes x) {
   Lanes rise = abs(y), run = abs(x), steep = rise > run;
@@ -246,8 +286,9 @@ Lanes fmod(Lanes x, Lanes y) {
   // rest.
   Lanes rest = multiplyAdd(-quotient, divisor, dividend);
   Lanes exact = (quotient < powerOfTwo(x.target->hasFma ? x.fractionBits() : 1)) & (divisor < infinity);
-  return exceptWhere(~exact, copySign(select(rest < 0, rest + divisor, rest), x), {x, y},
-                     [](auto scalars) { return scalars[0].template apply<mlir::arith::RemFOp>(scalars[1]); });
+  rest = exceptWhere(~exact, select(rest < 0, rest + divisor, rest), {dividend, divisor},
+                     [](Several scalars) { return longDivisionRest(scalars[0], scalars[1]); });
+  return copySign(rest, x);
 }
 
 } // namespace gradc::maths

@@ -18,7 +18,7 @@ Lanes Lanes::like(const Operand &operand) const {
   else if (int64_t whole = std::get<int64_t>(operand.content); isFloat())
     number = FloatAttr::get(element(), static_cast<double>(whole));
   else
-    number = IntegerAttr::get(element(), APInt(64, whole).trunc(width()));
+    number = IntegerAttr::get(element(), APInt(64, whole).sextOrTrunc(width()));
   if (auto type = dyn_cast<VectorType>(value.getType()))
     number = DenseElementsAttr::get(type, Attribute(number));
   return with(arith::ConstantOp::create(*builder, number));
@@ -98,7 +98,7 @@ static Value lanesOf(ImplicitLocOpBuilder &builder, Value a, Value b, int64_t st
   return vector::ShuffleOp::create(builder, a, b, mask);
 }
 
-Lanes avx512(StringRef name, ArrayRef<Lanes> operands, ArrayRef<int> immediates) {
+Lanes avx512(StringRef name, Several operands, ArrayRef<int> immediates) {
   constexpr int currentRounding = 4;
   Lanes first = operands.front();
   ImplicitLocOpBuilder &builder = *first.builder;
@@ -129,8 +129,7 @@ Lanes avx512(StringRef name, ArrayRef<Lanes> operands, ArrayRef<int> immediates)
   return first.with(lanesOf(builder, parts.front(), parts.front(), 0, length));
 }
 
-Lanes exceptWhere(Lanes rare, Lanes usual, ArrayRef<Lanes> operands,
-                  llvm::function_ref<Lanes(ArrayRef<Lanes>)> scalar) {
+Lanes exceptWhere(Lanes rare, Lanes usual, Several operands, llvm::function_ref<Lanes(Several)> scalar) {
   ImplicitLocOpBuilder &builder = *usual.builder;
   auto type = dyn_cast<VectorType>(usual.value.getType());
   Value any = type ? vector::ReductionOp::create(builder, vector::CombiningKind::OR, rare.value) : rare.value;
@@ -154,6 +153,25 @@ Lanes exceptWhere(Lanes rare, Lanes usual, ArrayRef<Lanes> operands,
   Value filled = vector::InsertOp::create(builder, scalar(elements).value, loop.getRegionIterArg(0), lane);
   scf::YieldOp::create(builder, filled);
   return usual.with(branch.getResult(0));
+}
+
+Lanes lookUp(ArrayRef<uint64_t> table, Lanes index) {
+  ImplicitLocOpBuilder &builder = *index.builder;
+  auto type = VectorType::get(static_cast<int64_t>(table.size()), builder.getI64Type());
+  Value entries = arith::ConstantOp::create(builder, DenseElementsAttr::get(type, table));
+  return index.with(LLVM::ExtractElementOp::create(builder, entries, index.value));
+}
+
+Carried repeat(Several start, llvm::function_ref<Lanes(Several)> again, llvm::function_ref<Carried(Several)> step) {
+  ImplicitLocOpBuilder &builder = *start.front().builder;
+  auto unwrap = [](Several all) { return llvm::map_to_vector(all, [](Lanes each) { return each.value; }); };
+  auto wrap = [&](ValueRange all) { return Carried(llvm::map_range(all, [&](Value v) { return start[0].with(v); })); };
+  auto test = [&](OpBuilder &, Location, ValueRange now) {
+    scf::ConditionOp::create(builder, again(wrap(now)).value, now);
+  };
+  auto body = [&](OpBuilder &, Location, ValueRange now) { scf::YieldOp::create(builder, unwrap(step(wrap(now)))); };
+  SmallVector<Value> values = unwrap(start);
+  return wrap(scf::WhileOp::create(builder, ValueRange(values).getTypes(), values, test, body).getResults());
 }
 
 } // namespace gradc::maths

@@ -60,6 +60,9 @@ public:
   mlir::Value value;
 };
 
+using Several = llvm::ArrayRef<Lanes>;
+using Carried = llvm::SmallVector<Lanes, 2>;
+
 /// Lanes, or a number for all of them.
 struct Operand {
   Operand(Lanes lanes) : content(lanes) {}
@@ -98,10 +101,14 @@ Lanes multiplyAdd(Lanes a, Operand b, Operand c);
 Lanes polynomial(Lanes x, const Coefficients &coefficients);
 
 /// Calls "llvm.x86.avx512.mask.`name`" on `operands` and `immediates`, one register at a time.
-Lanes avx512(llvm::StringRef name, llvm::ArrayRef<Lanes> operands, llvm::ArrayRef<int> immediates = {});
+Lanes avx512(llvm::StringRef name, Several operands, llvm::ArrayRef<int> immediates = {});
 
 /// `usual`, but `scalar(operands)` in the lanes where `rare` holds. It costs a branch when there are none.
-Lanes exceptWhere(Lanes rare, Lanes usual, llvm::ArrayRef<Lanes> operands,
-                  llvm::function_ref<Lanes(llvm::ArrayRef<Lanes>)> scalar);
+Lanes exceptWhere(Lanes rare, Lanes usual, Several operands, llvm::function_ref<Lanes(Several)> scalar);
+
+// These two take scalars.
+Lanes lookUp(llvm::ArrayRef<uint64_t> table, Lanes index);
+/// Applies `step` to `start` for as long as `again` holds.
+Carried repeat(Several start, llvm::function_ref<Lanes(Several)> again, llvm::function_ref<Carried(Several)> step);
 
 } // namespace gradc::maths

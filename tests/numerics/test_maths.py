@@ -39,6 +39,7 @@ def arguments(dtype):
     """Every pair of special values, then any bit patterns, the ranges where functions bend, and the hard cases."""
     random, limits = np.random.default_rng(0), np.finfo(dtype)
     special = [0, 0.5, 1, 1 - limits.epsneg, 1 + limits.eps, 2, 2.5, 3, 2 / limits.eps - 1, 1e10]
+    special += [16367173 * 2.0**72, 6381956970095103 * 2.0**797]  # the floats nearest to a multiple of pi / 2
     special = np.array([*special, limits.smallest_subnormal, limits.tiny, limits.max, np.inf, np.nan], dtype)
     special = np.concatenate([special, -special])
 
