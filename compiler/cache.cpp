@@ -45,15 +45,15 @@ SmallString<128> cacheFolder() {
 
 } // namespace
 
-std::string cachedExecutable(mlir::ModuleOp graph, const CompileOptions &options) {
+std::string compileCached(mlir::ModuleOp graph, Emit emit, const CompileOptions &options) {
   SmallString<128> folder = cacheFolder();
   // Pruning touches only files with this prefix.
-  std::string path = (folder + "/llvmcache-" + keyOf(graph, options)).str();
+  std::string path = (folder + "/llvmcache-" + keyOf(graph, options) + (emit == Emit::exe ? "" : ".so")).str();
   if (!sys::fs::can_execute(path)) {
     CachePruningPolicy policy;
     policy.MaxSizeBytes = int64_t{2} << 30;
     pruneCache(folder, policy);
-    compile(graph, Emit::exe, path, options);
+    compile(graph, emit, path, options);
   }
   return path;
 }

@@ -75,7 +75,7 @@ std::string print(ModuleOp module) { return llvm::to_string(*module.getOperation
 } // namespace
 
 void compile(ModuleOp graph, Emit emit, const std::string &path, const CompileOptions &options) {
-  bool linked = emit == Emit::exe || emit == Emit::shared;
+  bool linked = emit == Emit::exe || emit == Emit::plugin || emit == Emit::shared;
   if (linked)
     checkLinkable(options.target);
   // Files are opened first, so that a bad path is refused before the work.
@@ -84,9 +84,10 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, const CompileOp
   if (emit == Emit::shared || emit == Emit::archive || emit == Emit::object)
     header.emplace(headerPath(graph, path));
 
-  auto code = [&] { return lowerToCode(graph, options, /*library=*/emit != Emit::exe); };
+  auto code = [&] { return lowerToCode(graph, options, /*library=*/emit != Emit::exe && emit != Emit::plugin); };
   switch (emit) {
   case Emit::exe: output.write(linkExecutable(code()->object())); break;
+  case Emit::plugin:
   case Emit::shared: output.write(linkSharedLibrary(code()->object())); break;
   case Emit::archive: output.write(archive(symbolPrefix(graph) + ".o", code()->object())); break;
   case Emit::object: output.write(code()->object()); break;

@@ -5,7 +5,8 @@
 
 namespace gradc {
 
-enum class Emit { exe, shared, archive, object, llvm, assembly, ptx };
+/// A `plugin` is a shared library with the functions of runtime/abi.h under their own names, and with no header.
+enum class Emit { exe, plugin, shared, archive, object, llvm, assembly, ptx };
 
 struct CompileOptions {
   Target target = Target::find("", "");

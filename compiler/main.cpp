@@ -141,7 +141,7 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
   if (llvm::StringRef name = command.name; name != "info")
     keepOnlyEntry(*graph, name == "train" ? "train_step" : parsed.entry);
-  std::string executable = cachedExecutable(*graph, options);
+  std::string executable = compileCached(*graph, Emit::exe, options);
   execv(executable.c_str(), argv.data());
   throw UserError(executable + ": error: cannot start it: " + std::strerror(errno));
 }
@@ -158,6 +158,7 @@ public:
       addModelCommand(command);
     addInspect();
     addReferences();
+    addPlugin();
   }
 
   void run(int argc, char **argv) {
@@ -235,10 +236,25 @@ private:
     });
   }
 
+  /// For the Python package, and so not in the help.
+  void addPlugin() {
+    CLI::App &command = *app.add_subcommand("plugin", "Prints the path of a cached shared library.")->group("");
+    source.addOptions(command);
+    command.add_option("--entry", onlyEntry, "the one entry point to compile")->type_name("E");
+    command.callback([this] {
+      CompileOptions options = source.options();
+      mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
+      if (onlyEntry)
+        keepOnlyEntry(*graph, onlyEntry);
+      llvm::outs() << compileCached(*graph, Emit::plugin, options) << '\n';
+    });
+  }
+
   CLI::App app{"Compiles a tensor graph, with its gradients and optimizer, to a standalone program or library.",
                "gradc"};
   Source source;
   std::string output, emit = "exe", stage = "graph";
+  std::optional<std::string> onlyEntry;
   bool markdown = false;
 };
 

@@ -72,7 +72,7 @@ class Reader {
 public:
   Reader(Graph &graph, const Field &file, StringRef path) : graph(graph), file(file), path(path) {}
 
-  void read(const std::map<std::string, int64_t> &dims) {
+  mlir::OwningOpRef<mlir::ModuleOp> read(const std::map<std::string, int64_t> &dims) {
     readDims(dims);
     for (const auto &[name, spec] : file["inputs"].members())
       about("input '" + name + "'", [&] {
@@ -89,6 +89,10 @@ public:
     readResults();
     if (file["optimizer"])
       about("optimizer", [&] { readOptimizer(file["optimizer"]); });
+    mlir::OwningOpRef<mlir::ModuleOp> module = graph.finish();
+    if (file["weights"] && file["optimizer"])
+      about("weights", [&] { loadOptimizerState(*module, weightsPath()); });
+    return module;
   }
 
 private:
@@ -185,13 +189,18 @@ private:
           graph.freeze(state.name);
   }
 
+  std::string weightsPath() const {
+    StringRef given = file["weights"].text();
+    llvm::SmallString<128> full(llvm::sys::path::is_absolute(given) ? "" : llvm::sys::path::parent_path(path));
+    llvm::sys::path::append(full, given);
+    return std::string(full);
+  }
+
   void readWeights() {
     llvm::StringSet<> loaded;
     if (file["weights"]) {
-      StringRef given = file["weights"].text();
-      llvm::SmallString<128> full(llvm::sys::path::is_absolute(given) ? "" : llvm::sys::path::parent_path(path));
-      llvm::sys::path::append(full, given);
-      about("weights", [&] { loaded = loadWeights(graph, std::string(full)); });
+      std::string weights = weightsPath();
+      about("weights", [&] { loaded = loadWeights(graph, weights); });
     }
     for (auto [name, kind] : unset)
       if (!loaded.contains(name))
@@ -275,8 +284,7 @@ mlir::OwningOpRef<mlir::ModuleOp> readGraphFile(mlir::MLIRContext &context, Stri
     file["version"].reject("1");
   file.allowKeys(namesOf(keys::graph));
   Graph graph(context, file["name"] ? file["name"].text().str() : defaultName(path), path);
-  Reader(graph, file, path).read(dims);
-  return graph.finish();
+  return Reader(graph, file, path).read(dims);
 }
 
 } // namespace gradc

@@ -20,6 +20,15 @@ Tensor constantOf(const formats::Array &array, DType dtype) {
                             : DenseElementsAttr::getFromRawBuffer(type, {static_cast<const char *>(data), bytes}));
 }
 
+static Tensor readState(formats::Archive &archive, const std::string &path, const std::string &name, Tensor like) {
+  formats::Array array = archive.read(name);
+  if (Dims(array.shape) != Dims(like.shape()))
+    fail("{0}: '{1}' is {2} in the file, but {3} in the graph", path, name, toString(array.element, array.shape), like);
+  return formats::within(llvm::formatv("{0}: '{1}'", path, name), [&] { return constantOf(array, like.dtype()); });
+}
+
+static bool isOptimizerState(StringRef name) { return name.starts_with("optimizer."); }
+
 llvm::StringSet<> loadWeights(Graph &graph, const std::string &path) {
   formats::Archive archive = formats::openArchive(path);
   std::vector<std::string> known;
@@ -30,18 +39,29 @@ llvm::StringSet<> loadWeights(Graph &graph, const std::string &path) {
 
   llvm::StringSet<> loaded;
   for (const std::string &name : archive.names()) {
-    if (!llvm::binary_search(known, name))
+    if (!llvm::binary_search(known, name)) {
+      if (isOptimizerState(name))
+        continue;
       fail("{0}: '{1}' is in the file, but is no parameter or buffer{2}", path, name, suggestion(name, known));
-    formats::Array array = archive.read(name);
-    graph.restart(name, [&](Tensor zeros) {
-      if (Dims(array.shape) != Dims(zeros.shape()))
-        fail("{0}: '{1}' is {2} in the file, but {3} in the graph", path, name, toString(array.element, array.shape),
-             zeros);
-      return formats::within(llvm::formatv("{0}: '{1}'", path, name), [&] { return constantOf(array, zeros.dtype()); });
-    });
+    }
+    graph.restart(name, [&](Tensor zeros) { return readState(archive, path, name, zeros); });
     loaded.insert(name);
   }
   return loaded;
+}
+
+void loadOptimizerState(ModuleOp graph, const std::string &path) {
+  formats::Archive archive = formats::openArchive(path);
+  SymbolTable states(graph);
+  const auto &names = archive.names();
+  for (const std::string &name : llvm::make_filter_range(names, isOptimizerState)) {
+    auto state = states.lookup<StateOp>(name);
+    if (!state)
+      fail("{0}: '{1}' is in the file, but the optimizer keeps no such state", path, name);
+    auto type = cast<RankedTensorType>(state.getType());
+    Tensor start = readState(archive, path, name, prim::full(type.getShape(), 0, dtypeOf(type)));
+    state.setInitialAttr(start.value().getDefiningOp<ConstantOp>().getValue());
+  }
 }
 
 } // namespace gradc

@@ -10,7 +10,11 @@ namespace gradc {
 
 Tensor constantOf(const formats::Array &array, DType dtype);
 
-/// Starts the state that the file at `path` names from its arrays, all of which must fit. Returns their names.
+/// Starts the parameters and buffers that the file at `path` names from its arrays, all of which must fit. Returns
+/// their names.
 llvm::StringSet<> loadWeights(Graph &graph, const std::string &path);
+
+/// The same for the optimizer's state, which only a finished graph has.
+void loadOptimizerState(mlir::ModuleOp graph, const std::string &path);
 
 } // namespace gradc

@@ -1,3 +1,4 @@
+#include "ir/graph.h"
 #include "ir/library/support/ops.h"
 
 #include <cmath>
@@ -70,5 +71,7 @@ Tensor masked_fill(Tensor input, Tensor mask, Tensor value) {
   requireRank(value, 0, 0, "value");
   return where(mask, conform(value, broadcastShape({input, mask}), input.dtype()), input);
 }
+
+Tensor if_training(Tensor training, Tensor evaluating) { return Graph::current().mode(training, evaluating); }
 
 } // namespace gradc

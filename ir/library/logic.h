@@ -59,5 +59,7 @@ Tensor bitwise_right_shift(Tensor input, Tensor other);
 Tensor where(Tensor condition, Tensor input, Tensor other);
 /// `input`, with `value` where `mask` holds.
 Tensor masked_fill(Tensor input, Tensor mask, Tensor value);
+/// `training` in the entry points that train, and `evaluating` in `forward`. Each computes only its own.
+Tensor if_training(Tensor training, Tensor evaluating);
 
 } // namespace gradc

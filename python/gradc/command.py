@@ -1,0 +1,22 @@
+"""Runs the `gradc` command that the package holds."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from gradc.errors import CompileError
+
+PATH = Path(__file__).parent / "bin" / "gradc"
+
+
+def run(*arguments: str, folder: Path | None = None) -> str:
+    """What the command prints."""
+    done = subprocess.run([PATH, *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode != 0:
+        raise CompileError(os.fsdecode(done.stderr).strip() or f"gradc ended with status {done.returncode}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def main() -> None:
+    os.execv(PATH, ["gradc", *sys.argv[1:]])

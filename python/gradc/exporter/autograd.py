@@ -1,0 +1,160 @@
+"""Makes what a module tells autograd visible in its trace, where torch.export would drop it or fail."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx, _is_setup_context_defined, _SingleLevelFunction
+from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import CheckpointFunction, _NoopSaveInputs
+
+from gradc.errors import ExportError
+from gradc.exporter import sources
+
+_library = torch.library.Library("gradc", "DEF")
+
+
+def _define(schema: str, result: Any) -> Any:
+    name = _library.define(schema)
+    _library.impl(name, result, "CompositeExplicitAutograd")
+    return getattr(torch.ops.gradc, name).default
+
+
+def _like_each(output: Tensor, inputs: list[Tensor], *_: Any) -> list[Tensor]:
+    return [torch.empty_like(each) for each in inputs]
+
+
+# The op library's, which exist here only to be traced.
+grad = _define("grad(Tensor output, Tensor[] input, Tensor? grad_outputs) -> Tensor[]", _like_each)
+surrogate = _define("surrogate(Tensor value, Tensor proxy) -> Tensor", lambda value, proxy: torch.empty_like(value))
+# The incoming gradient of a custom Function's backward, and the derivative for it of what that backward gave.
+seed = _define("seed(Tensor like, str function) -> Tensor", lambda like, function: torch.empty_like(like))
+transposed = _define("transposed(Tensor output, Tensor[] input) -> Tensor[]", _like_each)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _grad(outputs: Any, inputs: Any, grad_outputs: Any = None, create_graph: bool = False, **options: Any) -> Any:
+    if options.get("is_grads_batched"):
+        raise ExportError("torch.autograd.grad with is_grads_batched cannot be exported; use export's jacobian option")
+    outputs, inputs = _listed(outputs), _listed(inputs)
+    weights = [None] * len(outputs) if grad_outputs is None else _listed(grad_outputs)
+    with torch.enable_grad():
+        parts = [grad(output, inputs, weight) for output, weight in zip(outputs, weights, strict=True)]
+        totals = [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
+        return tuple(total if create_graph else total.detach() for total in totals)
+
+
+class _Watcher(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, differentiated: bool) -> None:
+        self._differentiated = differentiated
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if func is torch.autograd.grad:
+            return _grad(*args, **kwargs)
+        if func in (Tensor.backward, torch.autograd.backward):
+            raise ExportError("forward calls backward(); return the loss, and give export an optimizer")
+        if func is Tensor.register_hook and self._differentiated:
+            raise ExportError("forward registers a hook on a gradient, which cannot be exported")
+        if func in (Tensor.requires_grad_, Tensor.requires_grad.__set__):
+            wanted = args[1] if len(args) > 1 else (kwargs or {}).get("requires_grad", True)
+            if not wanted and args[0].requires_grad and self._differentiated:
+                raise ExportError("forward turns requires_grad off; use detach(), or freeze the parameter beforehand")
+            # The graph can differentiate for any value, so there is nothing to record.
+            return args[0] if func is Tensor.requires_grad_ else None
+        if func == Tensor.data.__get__:
+            return args[0].detach()
+        if func == Tensor.data.__set__:
+            raise ExportError("forward assigns to a tensor's .data, which cannot be exported")
+        with sources.noting_the_caller():
+            return func(*args, **(kwargs or {}))
+
+
+class _Context(FunctionCtx):  # type: ignore[misc]
+    to_save: tuple[Any, ...] = ()
+    non_differentiable: tuple[Tensor, ...] = ()
+    dirty_tensors: tuple[Tensor, ...] = ()
+
+    def __init__(self, args: Sequence[Any]) -> None:
+        self.needs_input_grad = tuple(map(_is_float, args))
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        return self.to_save
+
+
+def _apply(function: Any, *args: Any, differentiated: bool) -> Any:
+    """Runs a custom Function so that its outputs have its own backward for their gradient.
+
+    A backward is a linear map B from output gradients to input gradients. The proxy Bᵀx has that gradient, and is
+    itself the derivative of <B(seed), x> for the seed.
+    """
+    if function is CheckpointFunction:
+        return args[0](*args[2:])
+    context, recording = _Context(args), torch.is_grad_enabled()
+    detached = [each.detach() if _is_float(each) else each for each in args]
+    with torch.no_grad():
+        if _is_setup_context_defined(function.setup_context):
+            result = function.forward(*detached)
+            function.setup_context(context, tuple(detached), result)
+        else:
+            result = function.forward(context, *detached)
+    if not recording or function is _NoopSaveInputs or not any(context.needs_input_grad):
+        return result
+    if context.dirty_tensors and differentiated:
+        raise ExportError(f"the autograd.Function {function.__name__} writes its input in place")
+
+    outputs = list(result) if isinstance(result, tuple) else [result]
+    seeds = [seed(each.detach(), function.__name__) if _is_float(each) else None for each in outputs]
+    chosen = [
+        i for i, each in enumerate(outputs) if _is_float(each) and id(each) not in map(id, context.non_differentiable)
+    ]
+    # PyTorch's own decorators, such as once_differentiable, only turn autograd off.
+    backward = inspect.unwrap(function.backward, stop=lambda f: not f.__globals__["__name__"].startswith("torch."))
+    try:
+        gradients = _listed(backward(context, *seeds))
+    except Exception as error:
+        if not differentiated:
+            return result
+        raise ExportError(f"the backward of the autograd.Function {function.__name__} cannot be traced") from error
+    terms = [(g * x).sum() for g, x in zip(gradients, args, strict=False) if g is not None and _is_float(x)]
+    if terms and chosen:
+        for i, proxy in zip(chosen, transposed(sum(terms[1:], terms[0]), [seeds[i] for i in chosen]), strict=True):
+            outputs[i] = surrogate(outputs[i], proxy)
+    return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+@contextmanager
+def _no_grad(mode: bool) -> Iterator[None]:
+    with torch.set_grad_enabled(not mode):
+        yield
+
+
+def _enter_inference_mode(self: Any) -> None:
+    self._no_grad = _no_grad(self.mode)
+    self._no_grad.__enter__()
+
+
+@contextmanager
+def recorded(differentiated: bool) -> Iterator[None]:
+    """While a module's forward is traced. Unless it is `differentiated`, what only affects gradients is let be."""
+    apply = classmethod(partial(_apply, differentiated=differentiated))
+    with ExitStack() as stack:
+        # `Function.apply` calls this one, so even an `apply` that was bound long ago arrives here.
+        stack.enter_context(patch.object(_SingleLevelFunction, "apply", apply))
+        stack.enter_context(patch.object(torch.inference_mode, "__enter__", _enter_inference_mode))
+        stack.enter_context(patch.object(torch.inference_mode, "__exit__", lambda self, *e: self._no_grad.__exit__(*e)))
+        stack.enter_context(torch.fx.traceback.preserve_node_meta())
+        stack.enter_context(_Watcher(differentiated))
+        yield

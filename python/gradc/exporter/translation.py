@@ -1,0 +1,161 @@
+"""Turns a functional FX graph into nodes. An op that the library lacks goes through PyTorch's decompositions."""
+
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils import _pytree as pytree
+
+from gradc.errors import ExportError
+from gradc.exporter import spellings
+from gradc.exporter.nodes import DTYPES, Nodes, Unsupported, Value
+from gradc.exporter.sources import source_of
+
+_MOST_NESTED = 8
+
+
+def _module_of(node: fx.Node) -> str:
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    return re.sub(r"^module\b\.?", "", paths[-1]) if paths else ""
+
+
+def _example(node: fx.Node) -> Any:
+    return node.meta.get("val")
+
+
+def _decomposition(op: OpOverload) -> Any:
+    if op in spellings.DECOMPOSITIONS:
+        return spellings.DECOMPOSITIONS[op]
+    if op._can_decompose():
+        return op.decompose
+    if found := getattr(op, "impl_aten", None) or decomposition_table.get(op):
+        return found
+    raise Unsupported
+
+
+def needed_by_outputs(graph: fx.Graph) -> set[fx.Node]:
+    """That leaves out PyTorch's assertions about its own tracing."""
+    needed = {graph.output_node()}
+    for node in reversed(graph.nodes):
+        if node in needed:
+            needed.update(node.all_input_nodes)
+    return needed
+
+
+class Translator:
+    def __init__(self, nodes: Nodes, constant: Callable[[torch.Tensor], Value]) -> None:
+        self.nodes = nodes
+        self._constant = constant
+        self._lacking: dict[str, dict[str, None]] = defaultdict(dict)
+        self._depth = 0
+
+    def translate(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        """The values of the graph's outputs."""
+        values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
+        read = needed_by_outputs(module.graph)
+        for node in module.graph.nodes:
+            if node not in read or node.op in ("placeholder", "output"):
+                continue
+            if self._depth > 0:
+                values[node] = self._node(node, values, read)
+                continue
+            try:
+                with self.nodes.within(_module_of(node)):
+                    values[node] = self._node(node, values, read)
+            except Unsupported as error:
+                self._lacking[f"{node.target} {error}".strip()][source_of(node)] = None
+                values[node] = pytree.tree_map(lambda _: Value("?"), _example(node))
+        return fx.node.map_arg(module.graph.output_node().args[0], values.__getitem__)
+
+    def refuse_what_is_lacking(self) -> None:
+        if self._lacking:
+            listed = (
+                f"  {op}\n" + "\n".join(f"    at {line}" for line in lines) for op, lines in self._lacking.items()
+            )
+            raise ExportError("gradc lacks these ops:\n" + "\n".join(listed))
+
+    def _node(self, node: fx.Node, values: dict[fx.Node, Any], read: set[fx.Node]) -> Any:
+        if node.op == "get_attr":
+            held = operator.attrgetter(node.target)(node.graph.owning_module)
+            return self._constant(held) if isinstance(held, torch.Tensor) else None
+        args, kwargs = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+        if node.target is operator.getitem:
+            return args[0][args[1]]
+        for example in pytree.tree_leaves(_example(node)):
+            if isinstance(example, torch.Tensor) and example.dtype not in DTYPES:
+                raise Unsupported(f"of {example.dtype}")
+            if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool) or (
+                isinstance(example, torch.Tensor) and not all(isinstance(size, int) for size in example.shape)
+            ):
+                raise Unsupported("(a size or a Python number that depends on the data)")
+        if not isinstance(node.target, OpOverload):
+            raise Unsupported
+        before = len(self.nodes.items)
+        try:
+            result = spellings.spell(self._call(node, args, kwargs))
+            if all(result[user.args[1]] for user in node.users if user in read and user.target is operator.getitem):
+                return result
+            self.nodes.forget(before)
+        except Unsupported as error:
+            if error.args:
+                raise
+        return self._decompose(node, args, kwargs)
+
+    def _call(self, node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any]) -> spellings.Call:
+        op = node.target
+        if op.namespace not in ("aten", "gradc"):
+            raise Unsupported
+        schema = [each for each in op._schema.arguments if each.name not in spellings.IGNORED]
+
+        def named(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+            given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
+            return {each.name: given.get(each.name, each.default_value) for each in schema}
+
+        arguments = named(args, kwargs)
+        defaulted = {
+            each.name for each in schema if each.has_default_value() and arguments[each.name] == each.default_value
+        }
+        examples = named(*fx.node.map_arg((node.args, node.kwargs), _example))
+        return spellings.Call(self.nodes, op._opname, arguments, defaulted, examples, _example(node))
+
+    def _decompose(self, node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        decomposition = _decomposition(node.target)
+        if self._depth == _MOST_NESTED:
+            raise Unsupported
+        leaves, structure = pytree.tree_flatten((args, kwargs))
+        examples = pytree.tree_leaves(fx.node.map_arg((node.args, node.kwargs), _example))
+        places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, Value)]
+
+        def body(*tensors: torch.Tensor) -> Any:
+            filled = dict(enumerate(leaves)) | dict(zip(places, tensors, strict=True))
+            args, kwargs = pytree.tree_unflatten(filled.values(), structure)
+            result = decomposition(*args, **kwargs)
+            if result is NotImplemented:
+                raise Unsupported
+            return list(result) if isinstance(result, tuple) else result
+
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            tensors = [_like(examples[place]) for place in places]
+            try:
+                traced = make_fx(torch.func.functionalize(body))(*tensors)
+            except (RuntimeError, AssertionError) as error:
+                raise Unsupported from error
+        self._depth += 1
+        try:
+            return self.translate(traced, [leaves[place] for place in places])
+        finally:
+            self._depth -= 1
+
+
+def _like(example: torch.Tensor) -> torch.Tensor:
+    """A new tensor that is laid out in its storage as `example` is."""
+    storage = torch.empty(example.untyped_storage().nbytes() // example.itemsize, dtype=example.dtype)
+    return storage.as_strided(example.shape, example.stride(), example.storage_offset())

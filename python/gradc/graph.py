@@ -1,0 +1,111 @@
+"""A graph on disk, before it is compiled."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from safetensors import SafetensorError, safe_open
+
+from gradc import command
+from gradc.calling import Convention
+from gradc.model import Model
+
+STATE_KEYS = "gradc.state_dict"
+"""In a weights file's metadata: each key of the module's `state_dict`, and the state that it stands for."""
+
+
+def render(document: Mapping[str, Any]) -> str:
+    """JSON with a line for each node, input and piece of state."""
+
+    def member(value: Any) -> str:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
+        if isinstance(value, dict) and value:
+            return "{\n" + ",\n".join(f"    {json.dumps(k)}: {json.dumps(v)}" for k, v in value.items()) + "\n  }"
+        return json.dumps(value)
+
+    return "{\n" + ",\n".join(f"  {json.dumps(key)}: {member(value)}" for key, value in document.items()) + "\n}\n"
+
+
+class Graph:
+    """What `gradc.export` and `gradc.load` give."""
+
+    def __init__(
+        self, path: Path, convention: Convention | None = None, folder: TemporaryDirectory[str] | None = None
+    ) -> None:
+        self.path = path
+        self._convention = convention or Convention()
+        self._folder = folder
+
+    def compile(
+        self,
+        target: Literal["cpu", "cuda"] = "cpu",
+        *,
+        dims: Mapping[str, int] | None = None,
+        entry: str | None = None,
+        seed: int = 0,
+        threads: int = 0,
+        **options: object,
+    ) -> Model:
+        """Compiles the graph, or finds it in the cache, and makes a model with state of its own.
+
+        `entry` compiles that entry point alone. `options` are those of the command line: `cpu="x86-64-v3"` is `--cpu`.
+        """
+        flags = [f"--target={target}", *(f"--dim={name}={size}" for name, size in (dims or {}).items())]
+        for name, value in {**options, "entry": entry}.items():
+            flag = f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
+            for each in value if isinstance(value, list | tuple) else [value]:
+                if each is not None and each is not False:
+                    flags += [flag] if each is True else [flag, str(each)]
+        # Messages cite the path, so it is part of the cache's key, which a temporary folder's name must stay out of.
+        path, folder = (self.path.name, self.path.parent) if self._folder else (str(self.path), None)
+        model = Model(command.run("plugin", path, *flags, folder=folder), self._convention, self._state_keys())
+        if entry is not None and entry not in model.inputs:
+            raise ValueError(f"the graph has no entry point '{entry}'; it has {', '.join(model.inputs)}")
+        if seed != 0:
+            model.reset(seed)
+        if threads != 0:
+            model.set_threads(threads)
+        return model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the graph file, and beside it the weights that it starts from: iris.json and iris.safetensors."""
+        path = Path(path)
+        if self.path.suffix.lower() != ".json" or path.suffix.lower() != ".json":
+            raise ValueError(f"cannot save {self.path.name} as {path.name}: both must be .json graph files")
+        document, weights = self._document(), self._weights()
+        if weights:
+            copy = path.with_suffix(weights.suffix)
+            if not (copy.exists() and copy.samefile(weights)):
+                shutil.copyfile(weights, copy)
+            document["weights"] = copy.name
+        path.write_text(render(document), encoding="utf-8")
+
+    def _document(self) -> dict[str, Any]:
+        return dict(json.loads(self.path.read_text(encoding="utf-8-sig")))
+
+    def _weights(self) -> Path | None:
+        name = self._document().get("weights") if self.path.suffix.lower() == ".json" else None
+        return self.path.parent / name if name else None
+
+    def _state_keys(self) -> dict[str, str] | None:
+        weights = self._weights()
+        if not weights or weights.suffix.lower() != ".safetensors":
+            return None
+        try:
+            with safe_open(weights, "numpy") as file:
+                keys = (file.metadata() or {}).get(STATE_KEYS)
+            return dict(json.loads(keys)) if keys else None
+        except (SafetensorError, ValueError, TypeError) as error:
+            raise ValueError(f"{weights}: cannot read its metadata: {error}") from None
+
+
+def load(path: str | os.PathLike[str]) -> Graph:
+    """A .json, .onnx or .mlir file. It is read when it is compiled."""
+    path = Path(path).absolute()
+    path.open("rb").close()
+    return Graph(path)
