@@ -37,6 +37,11 @@ TEST_P(ArchiveFile, KeepsNamesShapesAndValues) {
     EXPECT_EQ(describe(archive.read(name)), describe(array));
 }
 
+TEST_P(ArchiveFile, MayHoldNothing) {
+  writeArchive(path, {});
+  EXPECT_TRUE(openArchive(path).members.empty());
+}
+
 TEST_P(ArchiveFile, AFailedWriteLeavesTheOldFileAlone) {
   writeArchive(path, {{"x", pair}});
   EXPECT_THAT(errorOf([&] { writeArchive(path, {{"y", pair}, {"y", pair}}); }), HasSubstr("named 'y'"));

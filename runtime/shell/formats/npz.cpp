@@ -67,6 +67,9 @@ void writeMember(zipFile zip, const std::string &name, const Array &array) {
 
 Archive openNpz(const std::string &path) {
   Bytes file = mapFile(path);
+  // With no members, the end record comes first, and minizip takes its offset of 0 for a failure.
+  if (file.text().starts_with("PK\5\6"))
+    return {};
   std::shared_ptr<void> zip(unzOpen64(path.c_str()), unzClose);
   unz_global_info64 directory;
   if (!zip || unzGetGlobalInfo64(zip.get(), &directory) != UNZ_OK)
