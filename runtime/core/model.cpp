@@ -36,7 +36,7 @@ constexpr int maxThreads = 1024;
     fail(model, badArgument, "state '%s' takes %ld bytes, not %ld", name, state->tensor.bytes(), bytes);
   else if (!data && bytes > 0)
     fail(model, badArgument, "the data for state '%s' is a null pointer", name);
-  else if (device::checkOnHost(model, *state, data) == ok)
+  else
     return state;
   return nullptr;
 }
@@ -93,7 +93,9 @@ int gradc_set_learning_rate(Model *model, double rate) {
 
 int gradc_get_state(Model *model, const char *name, void *data, int64_t bytes) {
   const State *state = stateToCopy(model, name, data, bytes);
-  int status = state ? device::fetch(model, *state) : badArgument;
+  int status = state ? device::checkOnHost(model, *state, data) : badArgument;
+  if (status == ok)
+    status = device::fetch(model, *state);
   if (status == ok)
     readState(*state, device::hostState(model), data);
   return status;
@@ -101,8 +103,8 @@ int gradc_get_state(Model *model, const char *name, void *data, int64_t bytes) {
 
 int gradc_set_state(Model *model, const char *name, const void *data, int64_t bytes) {
   const State *state = stateToCopy(model, name, data, bytes);
-  if (!state)
-    return badArgument;
+  if (int status = state ? device::checkOnHost(model, *state, data) : badArgument; status != ok)
+    return status;
   writeState(*state, device::hostState(model), data);
   return device::store(model, *state);
 }

@@ -65,7 +65,7 @@ bool finish(Gpu &gpu) {
 
 /// How one tensor of a call gets to the kernels, or from them.
 struct Route {
-  enum { none, viaPinned, fromLocked, withinDevice } copy;
+  enum { none, viaPinned, pageLocked, withinDevice } copy;
   char *given;
   /// Its room in page-locked memory.
   char *pinned;
@@ -99,14 +99,12 @@ public:
       Route &route = routes[i];
       if (route.copy == Route::none)
         continue;
-      unsigned type = 0;
-      // It knows nothing of ordinary host memory, and says so with an error.
-      if (gpu.driver.cuPointerGetAttribute(&type, pointerMemoryType, route.given) == success && type != 0)
-        route.copy = Route::fromLocked;
-      if (type == deviceMemory)
-        useOnDevice(i);
-      else
-        allOnDevice = false;
+      auto [memory, device] = gpu.driver.locate(route.given);
+      if (memory == Whereabouts::onDevice)
+        useOnDevice(i, device);
+      else if (memory == Whereabouts::pageLocked)
+        route.copy = Route::pageLocked;
+      allOnDevice &= memory == Whereabouts::onDevice;
     }
     return allOnDevice;
   }
@@ -114,6 +112,8 @@ public:
   void upload(Stream stream) {
     for (int64_t i = 0; i < inputs; ++i) {
       const Route &route = routes[i];
+      if (gpu.driver.failed())
+        return;
       if (route.copy == Route::viaPinned)
         __builtin_memcpy(route.pinned, route.given, route.bytes);
       if (route.copy == Route::withinDevice)
@@ -144,12 +144,10 @@ public:
   }
 
 private:
-  void useOnDevice(int64_t i) {
+  void useOnDevice(int64_t i, int device) {
     Driver &driver = gpu.driver;
     Route &route = routes[i];
-    int device = driver.device;
-    if (driver.check(driver.cuPointerGetAttribute(&device, pointerDevice, route.given), "find a tensor's GPU") &&
-        device != driver.device)
+    if (device != driver.device)
       driver.status = fail(&gpu, badArgument, "tensor '%s' is on GPU %d, but the model is on GPU %d",
                            tensorOf(entry, i).name, device, driver.device);
     bool inPlace = reinterpret_cast<uintptr_t>(route.given) % abi::cuda::alignment == 0;

@@ -58,13 +58,23 @@ void Driver::load() {
 
 void Driver::chooseDevice(int64_t architecture) {
   int major = 0, minor = 0;
-  if ((cuCtxGetDevice(&device) == success || check(cuDeviceGet(&device, 0), "find a GPU")) &&
+  Context current = nullptr;
+  if (check(cuCtxGetCurrent(&current), "find a GPU") &&
+      check(current ? cuCtxGetDevice(&device) : cuDeviceGet(&device, 0), "find a GPU") &&
       check(cuDeviceGetName(deviceName, sizeof deviceName, device), "name the GPU") &&
       check(cuDeviceGetAttribute(&major, capabilityMajor, device), "describe the GPU") &&
       check(cuDeviceGetAttribute(&minor, capabilityMinor, device), "describe the GPU") &&
       major * 10 + minor < architecture)
     status = fail(model, deviceFailed, "the GPU is too old: %s is sm_%d%d, and the model is compiled for sm_%ld",
                   deviceName, major, minor, architecture);
+}
+
+Whereabouts Driver::locate(const void *pointer) {
+  Whereabouts found{};
+  constexpr int attributes[] = {pointerMemoryType, pointerDevice};
+  void *values[] = {&found.memory, &found.device};
+  check(cuPointerGetAttributes(2, attributes, values, pointer), "tell where a tensor is");
+  return found;
 }
 
 bool Driver::check(Result result, const char *action) {

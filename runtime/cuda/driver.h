@@ -29,9 +29,14 @@ constexpr int oldestDriver = 11040;
 constexpr int capabilityMajor = 75, capabilityMinor = 76;
 constexpr int errorLog = 5, errorLogBytes = 6;
 constexpr int maxDynamicSharedBytes = 8;
-constexpr int pointerMemoryType = 2, pointerDevice = 9, deviceMemory = 2;
+constexpr int pointerMemoryType = 2, pointerDevice = 9;
 constexpr unsigned nonBlockingStream = 1;
 constexpr int captureThisThread = 1;
+
+struct Whereabouts {
+  enum : unsigned { ordinary, pageLocked, onDevice } memory;
+  int device;
+};
 
 /// A symbol's name fixes its signature, whereas cuda.h maps a function to its newest symbol.
 #define GRADC_DRIVER_FUNCTIONS(X)                                                                                      \
@@ -42,6 +47,7 @@ constexpr int captureThisThread = 1;
   X(cuDeviceGetAttribute, int *, int, int)                                                                             \
   X(cuDevicePrimaryCtxRetain, Context *, int)                                                                          \
   X(cuDevicePrimaryCtxRelease_v2, int)                                                                                 \
+  X(cuCtxGetCurrent, Context *)                                                                                        \
   X(cuCtxGetDevice, int *)                                                                                             \
   X(cuCtxPushCurrent_v2, Context)                                                                                      \
   X(cuCtxPopCurrent_v2, Context *)                                                                                     \
@@ -58,7 +64,7 @@ constexpr int captureThisThread = 1;
   X(cuMemcpyHtoDAsync_v2, Address, const void *, Size, Stream)                                                         \
   X(cuMemcpyDtoHAsync_v2, void *, Address, Size, Stream)                                                               \
   X(cuMemcpyDtoDAsync_v2, Address, Address, Size, Stream)                                                              \
-  X(cuPointerGetAttribute, void *, int, const void *)                                                                  \
+  X(cuPointerGetAttributes, unsigned, const int *, void **, const void *)                                              \
   X(cuStreamCreate, Stream *, unsigned)                                                                                \
   X(cuStreamDestroy_v2, Stream)                                                                                        \
   X(cuStreamSynchronize, Stream)                                                                                       \
@@ -82,6 +88,8 @@ public:
   /// Keeps the first failure, whose message becomes the model's. `action` completes "the driver could not".
   bool check(Result result, const char *action);
   bool failed() const { return status != abi::ok; }
+
+  Whereabouts locate(const void *pointer);
 
 #define GRADC_DECLARE(name, ...) Result (*name)(__VA_ARGS__);
   GRADC_DRIVER_FUNCTIONS(GRADC_DECLARE)

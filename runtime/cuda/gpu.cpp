@@ -206,11 +206,11 @@ int store(Model *model, const State &state) {
 }
 
 int checkOnHost(Model *model, const State &state, const void *data) {
-  unsigned type = 0;
-  inContext(model, [&](Gpu &, Driver &driver) { driver.cuPointerGetAttribute(&type, pointerMemoryType, data); });
-  return type == deviceMemory ? fail(model, badArgument, "the data for state '%s' is on a GPU, and must be on the host",
-                                     state.tensor.name)
-                              : ok;
+  return inContext(model, [&](Gpu &, Driver &driver) {
+    if (driver.locate(data).memory == Whereabouts::onDevice)
+      driver.status =
+          fail(model, badArgument, "the data for state '%s' is on a GPU, and must be on the host", state.tensor.name);
+  });
 }
 
 } // namespace gradc::core::device

@@ -242,6 +242,10 @@ Result cuCtxPopCurrent_v2(Context **context) {
   });
 }
 
+Result cuCtxGetCurrent(Context **context) {
+  return call(Needs::initialization, [&] { *context = contextDepth > 0 ? &gpu : nullptr; });
+}
+
 Result cuCtxGetDevice(int *device) {
   return call(Needs::context, [&] { *device = 0; });
 }
@@ -328,12 +332,14 @@ Result cuMemFreeHost(void *pointer) {
   });
 }
 
-Result cuPointerGetAttribute(void *value, int attribute, uint64_t address) {
-  constexpr int memoryType = 2, deviceOrdinal = 9, host = 1, device = 2;
+Result cuPointerGetAttributes(unsigned count, const int *attributes, void **values, uint64_t address) {
+  constexpr int memoryType = 2, deviceOrdinal = 9, unknown = 0, host = 1, device = 2;
   return call(Needs::initialization, [&] {
-    require(attribute == memoryType || attribute == deviceOrdinal, notSupported);
-    require(isPinned(address) || gpu.memory.find(address, 1));
-    *static_cast<int *>(value) = attribute == deviceOrdinal ? 0 : isPinned(address) ? host : device;
+    int type = isPinned(address) ? host : gpu.memory.find(address, 1) ? device : unknown;
+    for (unsigned i = 0; i < count; ++i) {
+      require(attributes[i] == memoryType || attributes[i] == deviceOrdinal, notSupported);
+      *static_cast<int *>(values[i]) = attributes[i] == memoryType ? type : 0;
+    }
   });
 }
 

@@ -53,6 +53,7 @@ Result cuDevicePrimaryCtxRetain(Context **context, int device);
 Result cuDevicePrimaryCtxRelease_v2(int device);
 Result cuCtxPushCurrent_v2(Context *context);
 Result cuCtxPopCurrent_v2(Context **context);
+Result cuCtxGetCurrent(Context **context);
 Result cuCtxGetDevice(int *device);
 Result cuCtxSynchronize();
 
@@ -66,7 +67,7 @@ Result cuMemAlloc_v2(uint64_t *address, size_t size);
 Result cuMemFree_v2(uint64_t address);
 Result cuMemAllocHost_v2(void **pointer, size_t size);
 Result cuMemFreeHost(void *pointer);
-Result cuPointerGetAttribute(void *value, int attribute, uint64_t address);
+Result cuPointerGetAttributes(unsigned count, const int *attributes, void **values, uint64_t address);
 Result cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t size, Stream *stream);
 Result cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t size, Stream *stream);
 Result cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, Stream *stream);
