@@ -30,16 +30,6 @@ static Tensor withoutEmptyTensors(Operation *op) {
       .Default(Tensor());
 }
 
-static Tensor inserts(ConcatOp concat) {
-  Value joined = build<EmptyOp>(concat.getType());
-  Shape starts(concat.getType().getRank(), 0);
-  for (Value piece : concat.getInputs()) {
-    joined = build<InsertOp>(concat.getType(), joined, piece, starts);
-    starts[concat.getDim()] += shapeOf(piece)[concat.getDim()];
-  }
-  return joined;
-}
-
 /// Computes in `dtype`, if that is a wider float.
 static Tensor widened(Operation *op, DType dtype = DType::float32) {
   Tensor result = op->getResult(0);
@@ -92,12 +82,12 @@ static Tensor sumOfProducts(ContractOp contract) {
   return prim::reduce(Combiner::add, products, llvm::to_vector(llvm::seq<int64_t>(equation.result.size(), all.size())));
 }
 
-static Tensor lower(Operation *op, bool gpu) {
+static Tensor lower(Operation *op) {
   if (Tensor plain = withoutEmptyTensors(op))
     return plain;
   return TypeSwitch<Operation *, Tensor>(op)
       .Case([](Composite composite) { return composite.decompose(); })
-      .Case([](ConcatOp concat) { return inserts(concat); })
+      .Case([](ConcatOp concat) { return inserted(concat.getInputs(), concat.getDim(), concat.getType()); })
       .Case([](ReduceOp reduce) {
         bool reducesNothing = reduce.operand().numel() == reduce.result().numel();
         return reducesNothing ? prim::reshape(reduce.getInput(), reduce.result().shape()) : widened(reduce);
@@ -108,11 +98,9 @@ static Tensor lower(Operation *op, bool gpu) {
         return scan.result().size(scan.getDim()) == 1 ? scan.operand() : rounds ? widened(scan, DType::float64) : Tensor();
       })
       .Case([](ScatterOp scatter) { return scatter.getCombiner() == Combiner::add ? widened(scatter) : Tensor(); })
-      .Case([&](ContractOp contract) {
-        bool matrices = multipliesMatrices(contract);
-        // Tensor cores take halves as they are, and sum in float32.
-        Tensor wide = matrices && gpu ? Tensor() : widened(contract);
-        return wide || matrices ? wide : sumOfProducts(contract);
+      .Case([](ContractOp contract) {
+        Tensor wide = widened(contract);
+        return wide || multipliesMatrices(contract) ? wide : sumOfProducts(contract);
       })
       .Default(Tensor());
 }
@@ -130,12 +118,12 @@ static Tensor assertion(Operation *op) {
   return check.getInput();
 }
 
-LogicalResult decompose(ModuleOp module, const PassOptions &options) {
+LogicalResult decompose(ModuleOp module, const PassOptions &) {
   module.walk([](WriteOp write) {
     if (isEmpty(write.getValue()))
       write.erase();
   });
-  rewriteOps(module, [&](Operation *op) { return lower(op, options.gpu); });
+  rewriteOps(module, lower);
   // A check counts only while its result is used, and an assert is never dead.
   eraseDeadOps(module);
   rewriteOps(module, assertion);

@@ -19,6 +19,9 @@ mlir::LogicalResult planMemory(mlir::ModuleOp module, const PassOptions &options
 /// returns a tensor, that replaces the op's result.
 void rewriteOps(mlir::Operation *top, llvm::function_ref<Tensor(mlir::Operation *)> rewrite);
 
+/// A concatenation, as inserts into fresh memory.
+Tensor inserted(mlir::ValueRange pieces, int64_t dim, mlir::RankedTensorType type);
+
 void eraseDeadOps(mlir::Operation *top);
 
 } // namespace gradc

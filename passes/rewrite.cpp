@@ -24,6 +24,16 @@ void rewriteOps(Operation *top, function_ref<Tensor(Operation *)> rewrite) {
   }
 }
 
+Tensor inserted(ValueRange pieces, int64_t dim, RankedTensorType type) {
+  Value joined = build<EmptyOp>(type);
+  Shape starts(type.getRank(), 0);
+  for (Value piece : pieces) {
+    joined = build<InsertOp>(type, joined, piece, starts);
+    starts[dim] += shapeOf(piece)[dim];
+  }
+  return joined;
+}
+
 void eraseDeadOps(Operation *top) {
   top->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (op->getNumResults() > 0 && isOpTriviallyDead(op))

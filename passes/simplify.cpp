@@ -1,4 +1,6 @@
-// Folds, shares common values and computes before broadcasting. No result changes by a bit.
+// Folds, shares common values and computes before broadcasting. No result changes by a bit, but for the sign of a
+// zero that padding would have been added to.
+#include "ir/access.h"
 #include "ir/primitives.h"
 #include "passes/passes.h"
 
@@ -56,10 +58,56 @@ static Tensor multiplyByInverse(Operation *op) {
   return prim::apply<MulOp>(dividend, prim::full(dividend.shape(), inverse.convertToDouble(), dividend.dtype()));
 }
 
-static void fold(ModuleOp module) {
+/// A contraction can give its result in any order, and the order that its reader wants guides the choice of layouts.
+static Tensor contractTransposed(Operation *op) {
+  auto transpose = dyn_cast<TransposeOp>(op);
+  auto contract = transpose ? transpose.getInput().getDefiningOp<ContractOp>() : nullptr;
+  if (!contract || !contract->hasOneUse())
+    return {};
+  Equation equation = Equation::parse(contract.getEquation());
+  std::string letters = std::exchange(equation.result, {});
+  for (int64_t dim : transpose.getPermutation())
+    equation.result += letters[dim];
+  Scope scope(Scope::current().builder, contract.getLoc());
+  return prim::contract(equation, contract.getLhs(), contract.getRhs());
+}
+
+/// The gradient of a split is a sum of padded pieces. Where contractions make the pieces, each can write its own.
+static Tensor insertPadded(Operation *op) {
+  if (!isa<AddOp>(op))
+    return {};
+  SmallVector<PadOp> pads;
+  for (SmallVector<Value> terms(op->getOperands()); !terms.empty();) {
+    Value term = terms.pop_back_val();
+    auto pad = term.getDefiningOp<PadOp>();
+    if (term.getDefiningOp<AddOp>() && term.hasOneUse())
+      llvm::append_range(terms, term.getDefiningOp()->getOperands());
+    else if (pad && viewed(term).getDefiningOp<ContractOp>() && llvm::count(pad.getSteps(), 1) == pad.getSteps().size() &&
+             pad.getFill() == prim::elementAttr(pad.getType().getElementType(), 0))
+      pads.push_back(pad);
+    else
+      return {};
+  }
+  llvm::sort(pads, [](PadOp a, PadOp b) { return std::ranges::lexicographical_compare(a.getStarts(), b.getStarts()); });
+  Tensor whole = op->getResult(0);
+  int64_t dim = llvm::find_if(pads.back().getStarts(), std::identity()) - pads.back().getStarts().begin(), end = 0;
+  for (PadOp pad : pads) {
+    if (dim == whole.rank() || pad.getStarts()[dim] != end ||
+        pad.operand().numel() != whole.numel() / whole.size(dim) * pad.operand().size(dim))
+      return {};
+    end += pad.operand().size(dim);
+  }
+  auto pieces = llvm::map_to_vector(pads, [](PadOp pad) -> Value { return pad.getInput(); });
+  return end == whole.size(dim) ? inserted(pieces, dim, whole.type()) : Tensor();
+}
+
+static void foldAndShare(ModuleOp module) {
   GreedyRewriteConfig config;
   config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
   (void)applyPatternsGreedily(module, FrozenRewritePatternSet(), config);
+  IRRewriter rewriter(module.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, module);
 }
 
 static void eraseRepeatedAsserts(ModuleOp module) {
@@ -73,15 +121,14 @@ static void eraseRepeatedAsserts(ModuleOp module) {
 LogicalResult simplify(ModuleOp module, const PassOptions &options) {
   if (!options.optimize)
     return success();
-  fold(module);
+  foldAndShare(module);
   rewriteOps(module, [](Operation *op) {
-    Tensor sunk = sinkBroadcasts(op);
-    return sunk ? sunk : multiplyByInverse(op);
+    for (auto rule : {sinkBroadcasts, multiplyByInverse, contractTransposed, insertPadded})
+      if (Tensor simpler = rule(op))
+        return simpler;
+    return Tensor();
   });
-  fold(module);
-  IRRewriter rewriter(module.getContext());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, module);
+  foldAndShare(module);
   eraseRepeatedAsserts(module);
   return success();
 }

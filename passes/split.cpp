@@ -82,8 +82,7 @@ static Tensor splitContraction(ContractOp contract, bool gpu) {
   auto summed = llvm::filter_to_vector(labels, [](Label label) { return label.role == LabelRole::summed && label.size > 1; });
   int64_t length = product(Shape(llvm::map_range(summed, [](Label label) { return label.size; })));
   Tensor lhs = contract.getLhs(), rhs = contract.getRhs(), result = contract.getResult();
-  // Parts in half precision would each be rounded.
-  if (isHalf(result.dtype()) || labels.size() >= abi::maxRank || contract->getParentOp()->hasAttr(parallelAttribute))
+  if (labels.size() >= abi::maxRank || contract->getParentOp()->hasAttr(parallelAttribute))
     return {};
   bool batched = llvm::any_of(labels, [](Label label) { return label.role == LabelRole::batch && label.size > 1; });
   int64_t most = partsWanted(result.numel(), length, batched, gpu);

@@ -7,14 +7,18 @@ using namespace mlir;
 
 namespace gradc::cuda {
 
+static int loadUnder(const Nest &nest, int operand) {
+  return nest.nodes[operand].kind == Nest::Kind::load ? operand : nest.nodes[operand].operands[0];
+}
+
 Contraction::Contraction(const Task &task) : Schedule(task) {
   const Nest::Node &contraction = nest.nodes[nest.contraction];
   dtype = contraction.dtype;
   sumType = b.elements.registerType(dtype);
   int laneAxis = nest.axesWhere([](const Nest::Axis &axis) { return axis.lanes; }).front();
   for (auto [operand, role] : {std::pair(0, LabelRole::lhs), {1, LabelRole::rhs}}) {
-    int load = contraction.operands[operand];
-    sides[role == nest.axes[laneAxis].role ? columns : rows] = {load, nest.axesInOrder(role, load)};
+    int value = contraction.operands[operand], load = loadUnder(nest, value);
+    sides[role == nest.axes[laneAxis].role ? columns : rows] = {value, load, nest.axesInOrder(role, load)};
   }
   llvm::erase(sides[columns].axes, laneAxis);
   sides[columns].axes.push_back(laneAxis);
@@ -56,7 +60,7 @@ Contraction::Fetch Contraction::fetchOf(const Side &side) const {
   auto consecutive = [&](ArrayRef<int> axes) { return !axes.empty() && nest.stride(nest.nodes[side.load].index, axes.back()) == 1; };
   Fetch fetch{consecutive(summed) || !consecutive(side.axes), {side.axes}, {summed}};
   Run &fast = fetch.alongSum ? fetch.sum : fetch.free;
-  int64_t most = std::min(accessBytes / std::max<int64_t>(abi::sizeOf(dtype), 2), side.size * depth / blockThreads);
+  int64_t most = std::min(accessBytes / std::max<int64_t>(abi::sizeOf(nest.nodes[side.load].dtype), 2), side.size * depth / blockThreads);
   if (consecutive(fast.axes))
     fast.width = std::gcd(most, nest.axes[fast.axes.back()].extent);
   return fetch;
@@ -81,7 +85,7 @@ Values Contraction::fetch(const Side &side, const Point &point, Value thread, Va
     // Past the free axes' end any value will do, as nothing stores its sum. Past the sum's end it must be zero.
     free = clamp(b.add(b.multiply(tile, frees), free), stepsOf(how.free), tilesOf(side) * frees);
     sum = b.add(b.multiply(slab, sums), sum);
-    Value piece = at(at(point, how.free, free), how.sum, clamp(sum, stepsOf(how.sum), sumLimit)).vector(side.load);
+    Value piece = at(at(point, how.free, free), how.sum, clamp(sum, stepsOf(how.sum), sumLimit)).vector(side.value);
     pieces.push_back(b.createOrFold<arith::SelectOp>(inRange(sum, stepsOf(how.sum), sumLimit), piece, b.zeros(piece.getType())));
   });
   return pieces;
@@ -152,9 +156,7 @@ void Contraction::finish(const ThreadBlock &block, const Point &point, ValueRang
     }
     b.when(exists, [&] {
       Value offset = b.add(b.multiply(within[rows], tilePitch()), b.multiply(within[columns], lanes));
-      Value sum = loadShared(block.shared, sumType, offset, lanes);
-      // The way through memory rounds a half.
-      element.define(nest.contraction, b.elements.fromMemory(b.elements.toMemory(sum, dtype), dtype));
+      element.define(nest.contraction, loadShared(block.shared, sumType, offset, lanes));
       element.store(llvm::to_vector(llvm::make_pointer_range(nest.stores)));
     });
   });
@@ -227,9 +229,13 @@ private:
 } // namespace
 
 std::unique_ptr<Schedule> scheduleContraction(const Task &task) {
-  DType dtype = task.nest.nodes[task.nest.contraction].dtype;
-  if (isHalf(dtype) || (dtype == DType::float32 && task.precision != Precision::float32))
-    return onTensorCores(task);
+  const Nest &nest = task.nest;
+  const Nest::Node &contraction = nest.nodes[nest.contraction];
+  auto stored = llvm::map_to_vector(contraction.operands, [&](int operand) { return nest.nodes[loadUnder(nest, operand)].dtype; });
+  if (isHalf(stored[0]) && stored[0] == stored[1])
+    return onTensorCores(task, stored[0]);
+  if (contraction.dtype == DType::float32 && task.precision != Precision::float32)
+    return onTensorCores(task, task.precision == Precision::bf16 ? DType::bfloat16 : DType::float32);
   return std::make_unique<PlainContraction>(task);
 }
 

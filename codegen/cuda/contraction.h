@@ -16,7 +16,8 @@ public:
 protected:
   /// The operand whose free axes are the tile's rows, or the one with its columns.
   struct Side {
-    int load;
+    /// The operand, which is a load or a half that is loaded and widened.
+    int value, load;
     llvm::SmallVector<int> axes;
     /// The tile's extent.
     int64_t size = 0;
@@ -63,6 +64,7 @@ private:
   llvm::SmallVector<int> summed;
 };
 
-std::unique_ptr<Schedule> onTensorCores(const Task &task);
+/// The products are taken in `format`, where float32 stands for tf32.
+std::unique_ptr<Schedule> onTensorCores(const Task &task, DType format);
 
 } // namespace gradc::cuda

@@ -15,8 +15,7 @@ namespace {
 
 class TensorCoreContraction : public Contraction {
 public:
-  TensorCoreContraction(const Task &task) : Contraction(task) {
-    format = isHalf(dtype) ? dtype : task.precision == Precision::bf16 ? DType::bfloat16 : DType::float32;
+  TensorCoreContraction(const Task &task, DType format) : Contraction(task), format(format) {
     slabType = b.getIntegerType(8 * abi::sizeOf(format));
     depth = slabWords * perWord();
     chooseTile({128, 64, 32}, [](int64_t height, int64_t width) { return height * width / 64.0 + 2.0 * (height + width); });
@@ -101,14 +100,13 @@ private:
     }
   }
 
-  /// What the products are taken in. Here float32 stands for tf32.
   DType format;
 };
 
 } // namespace
 
-std::unique_ptr<Schedule> onTensorCores(const Task &task) {
-  return std::make_unique<TensorCoreContraction>(task);
+std::unique_ptr<Schedule> onTensorCores(const Task &task, DType format) {
+  return std::make_unique<TensorCoreContraction>(task, format);
 }
 
 } // namespace gradc::cuda

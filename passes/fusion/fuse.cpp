@@ -60,7 +60,7 @@ static void outline(OpBuilder &builder, const Cluster &cluster, const Roots &roo
 }
 
 static void fuseBlock(Block &block, const PassOptions &options) {
-  Roots roots = chooseRoots(block, options.optimize);
+  Roots roots = chooseRoots(block, options);
   DenseMap<Operation *, int> positions;
   SmallVector<Operation *> originals;
   for (Operation &op : block.without_terminator()) {

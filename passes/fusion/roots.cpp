@@ -32,7 +32,7 @@ namespace {
 
 class RootChooser {
 public:
-  RootChooser(Block &block, bool optimize) : block(block), optimize(optimize) {}
+  RootChooser(Block &block, const PassOptions &options) : block(block), options(options) {}
 
   llvm::MapVector<Operation *, int64_t> run() {
     for (Operation &op : block)
@@ -79,12 +79,18 @@ private:
       compute(use);
   }
 
+  /// A contraction's inner loop only follows strides. Tensor cores also take halves as they are.
+  bool contractionsCanDo(Operation *op) const {
+    if (auto cast = dyn_cast_if_present<CastOp>(op))
+      return options.gpu && isHalf(cast.operand().dtype()) && cast.result().dtype() == DType::float32;
+    return isa_and_present<View>(op) && !isa<PadOp>(op);
+  }
+
   void placeOperands(Operation *op) {
     if (isa<ContractOp>(op)) {
-      // Its inner loop follows strides, and does nothing else.
       for (OpOperand &operand : op->getOpOperands()) {
         OpOperand *use = &operand;
-        while (isa_and_present<View>(use->get().getDefiningOp()) && !use->get().getDefiningOp<PadOp>())
+        while (contractionsCanDo(use->get().getDefiningOp()))
           use = &use->get().getDefiningOp()->getOpOperand(0);
         store(*use);
       }
@@ -150,7 +156,7 @@ private:
   bool worthInlining(Operation *op, const Expression &expression, const DenseSet<Value> &shared) const {
     if (isa<View, IotaOp, ConstantOp>(op))
       return true;
-    if (!optimize)
+    if (!options.optimize)
       return false;
     if (expression.constant)
       return expression.ops <= cheapExpression;
@@ -160,15 +166,15 @@ private:
   }
 
   Block &block;
-  bool optimize;
+  const PassOptions &options;
   DenseSet<Operation *> stored;
   DenseMap<Value, Expression> inlined;
 };
 
 } // namespace
 
-llvm::MapVector<Operation *, int64_t> chooseRoots(Block &block, bool optimize) {
-  return RootChooser(block, optimize).run();
+llvm::MapVector<Operation *, int64_t> chooseRoots(Block &block, const PassOptions &options) {
+  return RootChooser(block, options).run();
 }
 
 } // namespace gradc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/dialect/dialect.h"
+#include "passes/pipeline.h"
 
 namespace gradc {
 
@@ -10,6 +11,6 @@ bool isGiven(mlir::Value value);
 
 /// The roots of `block` in order, each with the number of ops that it takes to compute from other roots. Adds a
 /// graph.copy wherever a tensor needs memory of its own. Without `optimize`, every op that computes is a root.
-llvm::MapVector<mlir::Operation *, int64_t> chooseRoots(mlir::Block &block, bool optimize);
+llvm::MapVector<mlir::Operation *, int64_t> chooseRoots(mlir::Block &block, const PassOptions &options);
 
 } // namespace gradc
