@@ -80,10 +80,12 @@ Values LoopBuilder::loop(Value begin, Value end, ValueRange carried, LoopBody bo
       values = body(integer(step), values);
     return values;
   }
-  auto build = [&](OpBuilder &, Location, Value step, ValueRange values) {
-    scf::YieldOp::create(*this, body(step, values));
-  };
-  return Values(scf::ForOp::create(*this, begin, end, integer(1), carried, build).getResults());
+  // Filled in afterwards, so that the body is built inside its function.
+  auto loop = scf::ForOp::create(*this, begin, end, integer(1), carried, [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(*this, body(loop.getInductionVar(), loop.getRegionIterArgs()));
+  return Values(loop.getResults());
 }
 
 void LoopBuilder::loop(Value begin, Value end, function_ref<void(Value)> body, int64_t unrolled) {

@@ -68,13 +68,19 @@ bool makesScores(Operation *op) {
 std::optional<Web> webFrom(Operation *first) {
   Web web{Shape(shapeOf(first->getResult(0)))};
   web.ops.insert(first);
+  DenseSet<Operation *> searched;
   for (size_t next = 0; next < web.ops.size(); ++next) {
     Value value = web.ops[next]->getResult(0);
     // The gradient of the scores comes in from the side.
-    if (web.ops[next]->hasTrait<Pointwise>())
-      for (Value operand : web.ops[next]->getOperands())
-        if (web.isScores(operand) && makesScores(operand.getDefiningOp()))
-          web.ops.insert(operand.getDefiningOp());
+    for (SmallVector<Operation *> sources{web.ops[next]}; !sources.empty();) {
+      Operation *source = sources.pop_back_val();
+      if (makesScores(source) && web.isScores(source->getResult(0)))
+        web.ops.insert(source);
+      else if (source->hasTrait<Pointwise>() && searched.insert(source).second)
+        for (Value operand : source->getOperands())
+          if (web.isScores(operand) && operand.getDefiningOp())
+            sources.push_back(operand.getDefiningOp());
+    }
     for (Operation *user : value.getUsers()) {
       auto reduce = dyn_cast<ReduceOp>(user);
       bool alongRows = reduce && web.isScores(value) && reduce.getDims() == Dims(web.keyDim());
