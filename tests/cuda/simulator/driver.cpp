@@ -86,7 +86,7 @@ void require(bool condition, Result error = invalidValue) {
 void complain(const std::string &message) { std::cerr << "simulated GPU: " << message << '\n'; }
 
 template <typename T>
-typename std::list<T>::iterator find(std::list<T> &objects, const T *handle) {
+auto find(std::list<T> &objects, const T *handle) {
   auto found = std::ranges::find_if(objects, [&](const T &object) { return &object == handle; });
   require(found != objects.end(), invalidHandle);
   return found;
@@ -151,6 +151,8 @@ bool isPinned(uint64_t address) {
 
 /// Throws a Result, and leaves the reason in `log`.
 Module compile(const char *ptx, std::string &log) {
+  if (const char *folder = std::getenv("SIMULATOR_PTX"))
+    std::ofstream(std::string(folder) + "/" + std::to_string(std::hash<std::string_view>()(ptx)) + ".ptx") << ptx;
   try {
     Module module = parse(ptx, gpu.memory);
     // PTX 7.x came with CUDA 11.x, and 8.x with 12.x.

@@ -8,6 +8,7 @@
 //   SIMULATOR_MEMORY        the GPU's memory, in bytes
 //   SIMULATOR_LOG           a file that gains a line for each call: its name, and "stream=N" if it takes a stream
 //                           (0 is the default one). Each kernel that runs adds "kernel NAME".
+//   SIMULATOR_PTX           a folder that gains a file for each module loaded
 #pragma once
 
 #include <cstddef>
