@@ -112,6 +112,13 @@ TEST_F(Kernels, DivergeAndMeetAgain) {
     EXPECT_EQ(sums[t ^ 33], t % 2 * t * (t + 1) / 2);
 }
 
+TEST_F(Kernels, BranchByIndex) {
+  std::string body = "TABLE: .branchtargets B, A, END; mov.b32 %r0, 1; brx.idx %t, TABLE;"
+                     "A: add.s32 %r0, %r0, 10; B: add.s32 %r0, %r0, 100; END:";
+  EXPECT_EQ(results(body, 3), (Words{101, 111, 1}));
+  EXPECT_THAT(faultOf(body), HasSubstr("a branch's index is out of bounds"));
+}
+
 /// Row and column of element i of a lane's fragment, by the formulas of the PTX ISA.
 struct Fragments {
   using Place = std::pair<int, int> (*)(int group, int member, int i);

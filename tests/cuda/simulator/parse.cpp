@@ -171,11 +171,18 @@ private:
         bool takenIf = !tokens.take("!");
         int guard = parseValue().row;
         tokens.expect("bra");
-        parseBranch(guard, takenIf);
+        addBranch(tokens.take(), guard, takenIf);
+        tokens.expect(";");
+      } else if (tokens.take(".branchtargets")) {
+        for (jumpTable.clear(); !tokens.take(";"); tokens.take(","))
+          jumpTable.push_back(tokens.take());
       } else if (std::string_view word = tokens.take(); tokens.take(":")) {
         labels[word] = kernel.instructions.size();
       } else if (word == "bra" || word == "bra.uni") {
-        parseBranch(-1, true);
+        addBranch(tokens.take(), -1, true);
+        tokens.expect(";");
+      } else if (word == "brx.idx") {
+        parseIndexedBranch();
       } else {
         parseInstruction(word);
       }
@@ -197,10 +204,23 @@ private:
     tokens.expect(";");
   }
 
-  void parseBranch(int guard, bool takenIf) {
-    branches.emplace_back(kernel.instructions.size(), tokens.take());
+  void addBranch(std::string_view label, int guard, bool takenIf) {
+    branches.emplace_back(kernel.instructions.size(), label);
     kernel.instructions.push_back({.flow = Flow::branch, .takenIf = takenIf, .guard = guard, .line = tokens.line});
-    tokens.expect(";");
+  }
+
+  /// Becomes a comparison and a branch for each label of the table, which LLVM prints just before it.
+  void parseIndexedBranch() {
+    int index = parseValue().row;
+    for (size_t i = 0; i < jumpTable.size(); ++i) {
+      kernel.instructions.push_back(
+          {.step = decodeArithmetic({"setp.eq", "u32", 1}), .operands = {sinkRow, index, rowOf(i).row}});
+      addBranch(jumpTable[i], sinkRow, true);
+    }
+    Step fail = [](Warp &, const Instruction &) { throw Fault("a branch's index is out of bounds"); };
+    kernel.instructions.push_back({.step = fail, .line = tokens.line});
+    while (!tokens.take(";"))
+      tokens.take();
   }
 
   void parseInstruction(std::string_view name) {
@@ -281,6 +301,7 @@ private:
   std::unordered_map<std::string, Register> registers;
   std::unordered_map<std::string_view, int64_t> labels;
   std::vector<std::pair<size_t, std::string_view>> branches;
+  std::vector<std::string_view> jumpTable;
 };
 
 } // namespace
