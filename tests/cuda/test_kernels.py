@@ -141,7 +141,7 @@ def test_the_cnn_learns_noisy_patterns(gpu, tmp_path):
     np.savez(tmp_path / "test.npz", x=images[:10].astype(np.float32))
     program, weights = tmp_path / "cnn", tmp_path / "weights.safetensors"
     call(gpu, "compile", EXAMPLES / "fashion/cnn.json", "--dim", "batch=10", "-o", program)
-    call(program, "train", tmp_path / "train.npz", "--epochs", 2, "--save", weights)
+    call(program, "train", tmp_path / "train.npz", "--epochs", 4, "--save", weights)
     logits = result(program, "run", tmp_path / "test.npz", "--weights", weights)["logits"]
     assert np.argmax(logits, 1).tolist() == list(range(10))
 

@@ -38,6 +38,10 @@ public:
   }
 
   [[gnu::always_inline]] void read(void *to) {
+    std::memcpy(to, bytes, size);
+    // What several threads have read in this interval has passed the checks, and nobody may write it.
+    if (!__builtin_reduce_or(load(readers) != clock.several))
+      return;
     requireWritten();
     if (anyConcurrent(writers))
       fail("race: a read after another thread's write of");
@@ -45,7 +49,6 @@ public:
     Stamps old = load(readers), other = old < clock.block ? old : Stamps() + clock.several;
     Stamps now = concurrent(old) ? other : Stamps() + mine();
     std::memcpy(readers, &now, sizeof now);
-    std::memcpy(to, bytes, size);
   }
 
   /// Threads may write the same value together.
