@@ -12,65 +12,72 @@ enum class Space { generic, global, shared, local };
 /// Where shared and local memory lie among generic addresses.
 constexpr uint64_t sharedWindow = 1ULL << 48, localWindow = 2ULL << 48;
 
-/// One thread's access to `size` bytes.
-template <int size>
+/// A warp's accesses to `size` bytes, one thread at a time. It is all inlined, so that its members stay in registers.
+template <Space named, int size>
 class Access {
 public:
-  /// `recent` remembers the allocation that the last lane used.
-  [[gnu::always_inline]] Access(Warp &warp, int lane, Space named, uint64_t address, Region *&recent)
-      : clock(warp.block->global.clock), thread(warp.firstThread + lane), space(named) {
-    Block &block = *warp.block;
-    if (space == Space::generic) {
+  [[gnu::always_inline]] explicit Access(Block &block) : block(block), clock(block.global.clock) {}
+
+  [[gnu::always_inline]] void moveTo(unsigned nextThread, uint64_t address) {
+    thread = nextThread;
+    if constexpr (named == Space::generic) {
       uint64_t window = address & ~(sharedWindow - 1);
       space = window == sharedWindow ? Space::shared : window == localWindow ? Space::local : Space::global;
       address -= space == Space::global ? 0 : window;
     }
-    if (space == Space::global && !(recent && recent->holds(address, size)))
-      recent = block.global.find(address, size);
-    Region *region = space == Space::global ? recent : space == Space::shared ? &block.shared : &block.local;
-    offset = region ? address - region->base : address;
-    if (!region || !region->holds(address, size) || (space == Space::local && offset + size > block.localBytes))
-      fail("out-of-bounds access to");
+    if (named == Space::generic || named == Space::local || address - base >= starts)
+      open(address);
+    offset = address - base;
     if (address % size != 0)
       fail("misaligned access to");
-    uint64_t first = offset + (space == Space::local ? thread * block.localBytes : 0);
-    bytes = &region->bytes[first], writers = &region->writers[first], readers = &region->readers[first];
   }
 
   [[gnu::always_inline]] void read(void *to) {
-    std::memcpy(to, bytes, size);
+    std::memcpy(to, bytes + offset, size);
     // What several threads have read in this interval has passed the checks, and nobody may write it.
-    if (!__builtin_reduce_or(load(readers) != clock.several))
+    if (!__builtin_reduce_or(load(readers + offset) != clock.several))
       return;
     requireWritten();
-    if (anyConcurrent(writers))
+    if (anyConcurrent(writers + offset))
       fail("race: a read after another thread's write of");
     // A reader from another block conflicts with whatever follows in this launch, so it is kept.
-    Stamps old = load(readers), other = old < clock.block ? old : Stamps() + clock.several;
+    Stamps old = load(readers + offset), other = old < clock.block ? old : Stamps() + clock.several;
     Stamps now = concurrent(old) ? other : Stamps() + mine();
-    std::memcpy(readers, &now, sizeof now);
+    std::memcpy(readers + offset, &now, sizeof now);
   }
 
   /// Threads may write the same value together.
   [[gnu::always_inline]] void write(const void *from) {
-    if (anyConcurrent(readers))
+    if (anyConcurrent(readers + offset))
       fail("race: a write after another thread's read of");
-    if (anyConcurrent(writers) && std::memcmp(bytes, from, size) != 0)
+    if (anyConcurrent(writers + offset) && std::memcmp(bytes + offset, from, size) != 0)
       fail("race: a write after another thread's write of");
-    std::fill_n(writers, size, mine());
-    std::memcpy(bytes, from, size);
+    std::fill_n(writers + offset, size, mine());
+    std::memcpy(bytes + offset, from, size);
   }
 
   /// Atomics conflict with plain accesses before them, but not with one another.
-  uint8_t *atomically() {
+  [[gnu::always_inline]] uint8_t *atomically() {
     requireWritten();
-    if (anyConcurrent(writers) || anyConcurrent(readers))
+    if (anyConcurrent(writers + offset) || anyConcurrent(readers + offset))
       fail("race: an atomic after another thread's access to");
-    return bytes;
+    return bytes + offset;
   }
 
 private:
   using Stamps [[gnu::vector_size(size * sizeof(Stamp))]] = Stamp;
+
+  [[gnu::always_inline]] void open(uint64_t address) {
+    Region *region = space == Space::global   ? block.global.find(address, size)
+                     : space == Space::shared ? &block.shared
+                                              : &block.local;
+    offset = address;
+    if (!region || !region->holds(address, size) || (space == Space::local && address + size > block.localBytes))
+      fail("out-of-bounds access to");
+    base = region->base, starts = region->size - size + 1;
+    uint64_t first = space == Space::local ? thread * block.localBytes : 0;
+    bytes = &region->bytes[first], writers = &region->writers[first], readers = &region->readers[first];
+  }
 
   static Stamps load(const Stamp *stamps) {
     Stamps loaded;
@@ -85,60 +92,61 @@ private:
   }
   bool anyConcurrent(const Stamp *stamps) const { return __builtin_reduce_or(concurrent(load(stamps))); }
   void requireWritten() const {
-    if (__builtin_reduce_or(load(writers) < (space == Space::global ? earlier : clock.block)))
+    if (__builtin_reduce_or(load(writers + offset) < (space == Space::global ? earlier : clock.block)))
       fail("read of unwritten");
   }
   [[noreturn, gnu::always_inline]] void fail(const char *what) const { report(what, space, offset, thread); }
-  [[noreturn, gnu::noinline]] static void report(std::string what, Space space, int64_t offset, unsigned thread) {
-    what += space == Space::global ? " global" : space == Space::shared ? " shared" : " local";
-    throw Fault(what + " memory, " + std::to_string(size) + " bytes at " + std::to_string(offset) + ", by thread " +
-                std::to_string(thread));
+  [[noreturn, gnu::noinline]] static void report(const char *what, Space space, int64_t offset, unsigned thread) {
+    std::string name = space == Space::global ? " global" : space == Space::shared ? " shared" : " local";
+    throw Fault(what + name + " memory, " + std::to_string(size) + " bytes at " + std::to_string(offset) +
+                ", by thread " + std::to_string(thread));
   }
 
+  Block &block;
   Clock clock;
-  unsigned thread;
-  Space space;
-  uint64_t offset;
-  uint8_t *bytes;
-  Stamp *writers, *readers;
+  Space space = named;
+  unsigned thread = 0;
+  /// The region that is open has room for an access at `starts` offsets from `base`.
+  uint64_t base = 0, starts = 0, offset = 0;
+  uint8_t *bytes = nullptr;
+  Stamp *writers = nullptr, *readers = nullptr;
 };
 
-template <int size, typename F>
-void forEachAccess(Warp &warp, Space space, const Row &addresses, int64_t offset, F visit) {
-  Region *recent = nullptr;
-  for (uint32_t lanes = warp.active; lanes != 0; lanes &= lanes - 1) {
+/// Calls `visit(lane, access, rows)`, with the rows of the first `operands` operands. Number `address` has the address.
+template <Space space, int size, int operands, typename F>
+void forEachAccess(Warp &warp, const Instruction &instruction, int address, F visit) {
+  std::array<Row *, operands> rows;
+  for (int i = 0; i < operands; ++i)
+    rows[i] = &warp.rows[instruction.operands[i]];
+  Access<space, size> access(*warp.block);
+  uint64_t offset = instruction.offset;
+  for (uint32_t lanes = warp.active, firstThread = warp.firstThread; lanes != 0; lanes &= lanes - 1) {
     int lane = std::countr_zero(lanes);
-    uint64_t address = get<uint64_t>(addresses, lane) + offset;
     // Addresses in a block's own memory may be in 32-bit registers.
-    if (space == Space::shared || space == Space::local)
-      address = static_cast<uint32_t>(address);
-    Access<size> access(warp, lane, space, address, recent);
-    visit(lane, access);
+    using Address = std::conditional_t<space == Space::shared || space == Space::local, uint32_t, uint64_t>;
+    access.moveTo(firstThread + lane, static_cast<Address>(get<Address>(*rows[address], lane) + offset));
+    visit(lane, access, rows);
   }
 }
 
 template <Space space, typename T, int count>
 void load(Warp &warp, const Instruction &instruction) {
-  const auto &operands = instruction.operands;
-  forEachAccess<sizeof(T) * count>(warp, space, warp.rows[operands[count]], instruction.offset,
-                                   [&](int lane, auto &access) {
-                                     T values[count];
-                                     access.read(values);
-                                     for (int i = 0; i < count; ++i)
-                                       set(warp.rows[operands[i]], lane, values[i]);
-                                   });
+  forEachAccess<space, sizeof(T) * count, count + 1>(warp, instruction, count, [](int lane, auto &access, auto &rows) {
+    T values[count];
+    access.read(values);
+    for (int i = 0; i < count; ++i)
+      set(*rows[i], lane, values[i]);
+  });
 }
 
 template <Space space, typename T, int count>
 void store(Warp &warp, const Instruction &instruction) {
-  const auto &operands = instruction.operands;
-  forEachAccess<sizeof(T) * count>(warp, space, warp.rows[operands[0]], instruction.offset,
-                                   [&](int lane, auto &access) {
-                                     T values[count];
-                                     for (int i = 0; i < count; ++i)
-                                       values[i] = get<T>(warp.rows[operands[i + 1]], lane);
-                                     access.write(values);
-                                   });
+  forEachAccess<space, sizeof(T) * count, count + 1>(warp, instruction, 0, [](int lane, auto &access, auto &rows) {
+    T values[count];
+    for (int i = 0; i < count; ++i)
+      values[i] = get<T>(*rows[i + 1], lane);
+    access.write(values);
+  });
 }
 
 /// `update` takes the old value and the two operands after the address.
@@ -146,14 +154,13 @@ template <typename Update>
 Step atomic(std::string_view type, Update) {
   return Types<int32_t, uint32_t, int64_t, uint64_t>::with(type, []<typename T>(T) -> Step {
     return [](Warp &warp, const Instruction &instruction) {
-      auto row = [&](int operand) -> Row & { return warp.rows[instruction.operands[operand]]; };
-      forEachAccess<sizeof(T)>(warp, Space::global, row(1), instruction.offset, [&](int lane, auto &access) {
+      forEachAccess<Space::global, sizeof(T), 4>(warp, instruction, 1, [](int lane, auto &access, auto &rows) {
         uint8_t *bytes = access.atomically();
         T old;
         std::memcpy(&old, bytes, sizeof old);
-        T updated = Update()(old, get<T>(row(2), lane), get<T>(row(3), lane));
+        T updated = Update()(old, get<T>(*rows[2], lane), get<T>(*rows[3], lane));
         std::memcpy(bytes, &updated, sizeof updated);
-        set(row(0), lane, old);
+        set(*rows[0], lane, old);
       });
     };
   });

@@ -130,12 +130,41 @@ Step decodeBitwise(std::string_view stem, std::string_view type) {
   return nullptr;
 }
 
+/// One word of a longer sum or difference. A borrow counts as a carry.
+template <typename Operation, bool carryIn, bool carryOut>
+Step withCarry(std::string_view type) {
+  return Types<uint32_t, uint64_t>::with(bitsOf(type), []<typename T>(T) -> Step {
+    return [](Warp &warp, const Instruction &instruction) {
+      const Row &a = warp.rows[instruction.operands[1]], &b = warp.rows[instruction.operands[2]];
+      std::array<Product<T>, warpSize> exact;
+      assign<T>(warp, instruction.operands[0], [&](int lane) {
+        bool carry = carryIn && get<bool>(warp.rows[carryRow], lane);
+        return exact[lane] = Operation()(get<T>(a, lane), Product<T>{get<T>(b, lane)} + carry);
+      });
+      if constexpr (carryOut)
+        assign<bool>(warp, carryRow, [&](int lane) { return exact[lane] >> widthOf<T> != 0; });
+    };
+  });
+}
+
+template <typename Operation>
+Step decodeCarry(std::string_view suffix, std::string_view type) {
+  return suffix == ".cc"    ? withCarry<Operation, false, true>(type)
+         : suffix == "c.cc" ? withCarry<Operation, true, true>(type)
+         : suffix == "c"    ? withCarry<Operation, true, false>(type)
+                            : nullptr;
+}
+
 Step decodeInteger(std::string_view stem, std::string_view type) {
   using Short = Types<int16_t, uint16_t, int32_t, uint32_t>;
   if (stem == "add")
     return binary<Bits>(bitsOf(type), std::plus());
   if (stem == "sub")
     return binary<Bits>(bitsOf(type), std::minus());
+  if (stem.starts_with("add"))
+    return decodeCarry<std::plus<>>(stem.substr(3), type);
+  if (stem.starts_with("sub"))
+    return decodeCarry<std::minus<>>(stem.substr(3), type);
   if (stem == "neg")
     return unary<Bits>(bitsOf(type), std::negate());
   if (stem == "mul.lo")

@@ -47,7 +47,7 @@ struct Instruction {
 };
 
 /// The first rows of every kernel. Its parameters follow them.
-enum FixedRow { threadRow, laneRow, blockRow, threadsRow, blocksRow, sinkRow, firstParameterRow };
+enum FixedRow { threadRow, laneRow, blockRow, threadsRow, blocksRow, carryRow, sinkRow, firstParameterRow };
 
 struct Kernel {
   std::string name;

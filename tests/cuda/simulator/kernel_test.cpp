@@ -43,6 +43,8 @@ TEST_F(Kernels, ComputeAsTheIsaSays) {
       {"shl.b32 %r0, 1, 32;", 0},
       {"shr.s32 %r0, -8, 99;", ~0U},
       {"clz.b64 %r0, 1;", 63},
+      {"add.cc.s64 %rd0, -1, 1; addc.cc.s32 %r0, -1, 0; addc.s32 %r0, 3, 4;", 8},
+      {"sub.cc.s64 %rd0, 0, 1; subc.cc.s32 %r0, 5, 4; subc.s32 %r0, %r0, 2;", -2},
       {"mul.hi.s32 %r0, -2, 3;", ~0U},
       {"mul.hi.u64 %rd0, -1, 7; cvt.u32.u64 %r0, %rd0;", 6},
       {"mul.wide.s16 %r0, -2, 30000;", -60000},
