@@ -55,23 +55,17 @@ Tensor Softmax2d(Tensor input) {
 
 TensorList MaxPool1d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool return_indices,
                      bool ceil_mode) {
-  if (return_indices)
-    return max_pool1d_with_indices(input, kernel_size, stride, padding, dilation, ceil_mode);
-  return {max_pool1d(input, kernel_size, stride, padding, dilation, ceil_mode)};
+  return max_pool1d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices);
 }
 
 TensorList MaxPool2d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool return_indices,
                      bool ceil_mode) {
-  if (return_indices)
-    return max_pool2d_with_indices(input, kernel_size, stride, padding, dilation, ceil_mode);
-  return {max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode)};
+  return max_pool2d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices);
 }
 
 TensorList MaxPool3d(Tensor input, Ints kernel_size, Ints stride, Ints padding, Ints dilation, bool return_indices,
                      bool ceil_mode) {
-  if (return_indices)
-    return max_pool3d_with_indices(input, kernel_size, stride, padding, dilation, ceil_mode);
-  return {max_pool3d(input, kernel_size, stride, padding, dilation, ceil_mode)};
+  return max_pool3d(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices);
 }
 
 Tensor ConstantPad1d(Tensor input, Ints padding, double value) {
