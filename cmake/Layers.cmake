@@ -12,10 +12,14 @@ target_link_libraries(gradc_mlir INTERFACE MLIR LLVM)
 # ccache can only reuse a precompiled header that has no timestamp.
 target_compile_options(gradc_mlir INTERFACE "SHELL:-Xclang -fno-pch-timestamp" -fPIC)
 if(GRADC_SANITIZE)
-  # Debian's LLVM is not instrumented, so its allocators must not be poisoned from our side of the headers.
-  target_compile_options(gradc_mlir INTERFACE -g -fsanitize=address,undefined -fno-sanitize=vptr
+  target_compile_options(gradc_mlir INTERFACE -g1 -fsanitize=address,undefined -fno-sanitize=vptr
                                               -fno-sanitize-recover=all)
   target_link_options(gradc_mlir INTERFACE -fsanitize=address,undefined)
+  # Debian's LLVM is not instrumented, so its allocators must not be poisoned from our side of the headers.
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/sanitizer_options.c CONTENT
+       [[const char *__asan_default_options(void) { return "allow_user_poisoning=0"; }]])
+  add_library(gradc_sanitizer_options OBJECT ${PROJECT_BINARY_DIR}/sanitizer_options.c)
+  target_link_libraries(gradc_mlir INTERFACE gradc_sanitizer_options $<TARGET_OBJECTS:gradc_sanitizer_options>)
 endif()
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
