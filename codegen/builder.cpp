@@ -33,7 +33,9 @@ Value LoopBuilder::multiply(Value a, int64_t b) {
   return b == 1 ? a : createOrFold<arith::MulIOp>(a, integerLike(a.getType(), b));
 }
 Value LoopBuilder::divide(Value a, int64_t b) { return createOrFold<arith::DivUIOp>(a, integerLike(a.getType(), b)); }
-Value LoopBuilder::remainder(Value a, int64_t b) { return createOrFold<arith::RemUIOp>(a, integerLike(a.getType(), b)); }
+Value LoopBuilder::remainder(Value a, int64_t b) {
+  return createOrFold<arith::RemUIOp>(a, integerLike(a.getType(), b));
+}
 Value LoopBuilder::below(Value a, int64_t b) {
   return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, a, integerLike(a.getType(), b));
 }
@@ -81,7 +83,8 @@ Values LoopBuilder::loop(Value begin, Value end, ValueRange carried, LoopBody bo
     return values;
   }
   // Filled in afterwards, so that the body is built inside its function.
-  auto loop = scf::ForOp::create(*this, begin, end, integer(1), carried, [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop =
+      scf::ForOp::create(*this, begin, end, integer(1), carried, [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToStart(loop.getBody());
   scf::YieldOp::create(*this, body(loop.getInductionVar(), loop.getRegionIterArgs()));
@@ -124,12 +127,14 @@ Value LoopBuilder::activeLanes(Lanes lanes) {
 }
 
 Value LoopBuilder::shuffle(Value a, Value b, int64_t width, function_ref<int64_t(int64_t)> source) {
-  return LLVM::ShuffleVectorOp::create(*this, a, b, llvm::to_vector_of<int32_t>(llvm::map_range(llvm::seq(width), source)));
+  return LLVM::ShuffleVectorOp::create(*this, a, b,
+                                       llvm::to_vector_of<int32_t>(llvm::map_range(llvm::seq(width), source)));
 }
 
 Value LoopBuilder::ramp(Type element, Lanes lanes, int64_t step) {
-  auto values = llvm::map_to_vector(
-      llvm::seq(lanes.width), [&](int64_t lane) { return APInt(64, lane * step).trunc(element.getIntOrFloatBitWidth()); });
+  auto values = llvm::map_to_vector(llvm::seq(lanes.width), [&](int64_t lane) {
+    return APInt(64, lane * step).trunc(element.getIntOrFloatBitWidth());
+  });
   return arith::ConstantOp::create(*this, DenseElementsAttr::get(VectorType::get(lanes.width, element), values));
 }
 

@@ -12,7 +12,8 @@ namespace gradc {
 
 Functions::Functions(Location location) : module(ModuleOp::create(location)) {
   location.getContext()
-      ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect, vector::VectorDialect>();
+      ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect,
+                    vector::VectorDialect>();
 }
 
 LLVM::LLVMFuncOp Functions::add(Location location, const Twine &name, TypeRange parameters) {

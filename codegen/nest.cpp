@@ -124,7 +124,9 @@ private:
     return number;
   }
 
-  int constant(TypedAttr value) { return add({.kind = Kind::constant, .dtype = dtypeOf(value.getType()), .value = value}); }
+  int constant(TypedAttr value) {
+    return add({.kind = Kind::constant, .dtype = dtypeOf(value.getType()), .value = value});
+  }
 
   int bufferFor(Buffer buffer) {
     if (buffer.tensor)
@@ -168,7 +170,11 @@ private:
     DType dtype = dtypeOf(tensor.getType());
     Operation *op = tensor.getDefiningOp();
     if (!op)
-      return add({.kind = Kind::load, .dtype = dtype, .operands = guarded(guard), .index = addressIn(tensor, index), .buffer = bufferFor({tensor})});
+      return add({.kind = Kind::load,
+                  .dtype = dtype,
+                  .operands = guarded(guard),
+                  .index = addressIn(tensor, index),
+                  .buffer = bufferFor({tensor})});
     auto along = [&](Kind kind, Combiner combiner) {
       return add({.kind = kind, .dtype = dtype, .operands = {operand(op, 0, index)}, .combiner = combiner});
     };
@@ -194,7 +200,9 @@ private:
         });
   }
 
-  static SmallVector<int, 3> guarded(int guard) { return guard == always ? SmallVector<int, 3>() : SmallVector<int, 3>{guard}; }
+  static SmallVector<int, 3> guarded(int guard) {
+    return guard == always ? SmallVector<int, 3>() : SmallVector<int, 3>{guard};
+  }
 
   int padded(PadOp pad, const Indices &index, int outerGuard) {
     Indices source = pad.operandIndex(nest.space, index);
@@ -209,7 +217,11 @@ private:
       if (greatest < 0 || least >= bound)
         return constant(pad.getFill());
       if (least < 0 || greatest >= bound)
-        guard = add({.kind = Kind::within, .dtype = DType::boolean, .operands = guarded(guard), .index = position, .bound = bound});
+        guard = add({.kind = Kind::within,
+                     .dtype = DType::boolean,
+                     .operands = guarded(guard),
+                     .index = position,
+                     .bound = bound});
     }
     int inside = element(pad.getInput(), source, guard);
     if (guard == outerGuard)
@@ -264,7 +276,8 @@ std::vector<Origin> originsOf(KernelOp kernel) {
   auto lanes = kernel->getAttrOfType<IntegerAttr>(lanesAttribute);
   for (auto [axis, extent] : llvm::enumerate(kernel.getExtents()))
     origins.push_back(
-        {{extent, llvm::is_contained(kernel.getInner(), axis), LabelRole::batch, lanes && lanes.getInt() == axis}, {extent}});
+        {{extent, llvm::is_contained(kernel.getInner(), axis), LabelRole::batch, lanes && lanes.getInt() == axis},
+         {extent}});
   for (auto contract : kernel.getOps<ContractOp>()) {
     Dims axes = contract->getAttrOfType<DenseI64ArrayAttr>(axesAttribute);
     for (auto [dim, label] : llvm::enumerate(labelsOf(contract))) {
@@ -320,7 +333,8 @@ void joinAxes(Nest &nest) {
   auto join = [&](int slow, int fast) {
     Nest::Axis &outer = nest.axes[slow], &inner = nest.axes[fast];
     auto between = [&](int axis) { return nest.axes[axis].inner && nest.axes[axis].extent > 1; };
-    bool reorders = nest.sequential && inner.inner && (slow >= fast || llvm::any_of(llvm::seq(slow + 1, fast), between));
+    bool reorders =
+        nest.sequential && inner.inner && (slow >= fast || llvm::any_of(llvm::seq(slow + 1, fast), between));
     if (slow == fast || outer.extent == 1 || inner.extent == 1 || outer.inner != inner.inner ||
         outer.role != inner.role || reorders ||
         llvm::any_of(indices, [&](const Index &i) { return i.factorOf(slow) != i.factorOf(fast) * inner.extent; }))

@@ -62,7 +62,8 @@ Value Point::compute(int number) {
     Value holds = b->spread(b->below(at, std::min(node.bound, nest->space.range(node.index).second + 1)), lanes);
     return node.operands.empty() ? holds : arith::AndIOp::create(*b, holds, operand(0));
   }
-  case Kind::load: return load(node.buffer, node.index, node.dtype, node.operands.empty() ? Value() : value(node.operands[0]));
+  case Kind::load:
+    return load(node.buffer, node.index, node.dtype, node.operands.empty() ? Value() : value(node.operands[0]));
   case Kind::choice: {
     Value condition = operand(0), inside = operand(1), outside = operand(2);
     return arith::SelectOp::create(*b, condition, inside, outside);

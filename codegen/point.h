@@ -13,7 +13,8 @@ namespace gradc {
 class Point {
 public:
   /// `alignments`, if given, are those of the buffers. Lanes must then start at multiples of their width.
-  Point(LoopBuilder &builder, const Nest &nest, llvm::ArrayRef<mlir::Value> buffers, llvm::ArrayRef<int> alignments = {});
+  Point(LoopBuilder &builder, const Nest &nest, llvm::ArrayRef<mlir::Value> buffers,
+        llvm::ArrayRef<int> alignments = {});
 
   /// A constant `shift` ends up in the displacement of each load.
   Point at(int axis, mlir::Value position, int64_t shift = 0) const;

@@ -27,7 +27,8 @@ std::string Emission::bytesOf(DenseElementsAttr table) {
 int64_t arenaBytesOf(Operation *op) { return op->getAttrOfType<IntegerAttr>(bytesAttribute).getInt(); }
 
 Block::iterator firstWrite(Block &body) {
-  return llvm::find_if(body, [](Operation &op) { return isa<KernelOp>(op) && !op.getRegion(0).getOps<WriteOp>().empty(); });
+  return llvm::find_if(body,
+                       [](Operation &op) { return isa<KernelOp>(op) && !op.getRegion(0).getOps<WriteOp>().empty(); });
 }
 
 Value Sequencer::pointerTo(Buffer buffer) {
@@ -49,7 +50,8 @@ void Sequencer::giveSlices(LoopOp loop, Value position) {
   for (auto [number, argument] : llvm::enumerate(loop.getBody()->getArguments()))
     if (loop.isScanned(number))
       given[argument] = slice(loop.getOperand(number));
-  for (auto [yielded, result] : llvm::drop_begin(llvm::zip_equal(loop.getYielded(), loop.getResults()), loop.getCarried()))
+  for (auto [yielded, result] :
+       llvm::drop_begin(llvm::zip_equal(loop.getYielded(), loop.getResults()), loop.getCarried()))
     given[ownerOf(yielded)] = slice(result);
 }
 

@@ -81,7 +81,8 @@ Indices operandIndex(IndexSpace &space, OpOperand &use, const Indices &point,
     Equation equation = Equation::parse(contract.getEquation());
     SmallVector<Label> labels = labelsOf(contract);
     for (char letter : use.getOperandNumber() == 0 ? equation.lhs : equation.rhs)
-      index.push_back(point[llvm::find_if(labels, [&](Label label) { return label.letter == letter; }) - labels.begin()]);
+      index.push_back(
+          point[llvm::find_if(labels, [&](Label label) { return label.letter == letter; }) - labels.begin()]);
     return index;
   }
   if (use.getOperandNumber() != 0)

@@ -33,7 +33,8 @@ Index Layout::address(IndexSpace &space, Dims shape, const Indices &index) const
 
 Value updatedBy(OpResult result) {
   auto kernel = dyn_cast<KernelOp>(result.getOwner());
-  Operation *root = kernel ? kernel.getBody()->getTerminator()->getOperand(result.getResultNumber()).getDefiningOp() : nullptr;
+  Operation *root =
+      kernel ? kernel.getBody()->getTerminator()->getOperand(result.getResultNumber()).getDefiningOp() : nullptr;
   if (!isa_and_present<InsertOp, ScatterOp>(root))
     return nullptr;
   return passedAs(root->getOperand(0));
@@ -93,7 +94,8 @@ std::optional<int64_t> arenaOffset(OpResult owner) {
 }
 
 void setArenaOffset(OpResult owner, int64_t offset) {
-  owner.getOwner()->setAttr(attributeFor(owner, offsetAttribute), Builder(owner.getContext()).getI64IntegerAttr(offset));
+  owner.getOwner()->setAttr(attributeFor(owner, offsetAttribute),
+                            Builder(owner.getContext()).getI64IntegerAttr(offset));
 }
 
 } // namespace gradc

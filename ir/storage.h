@@ -16,7 +16,8 @@ struct Layout {
   Index address(IndexSpace &space, Dims shape, const Indices &index) const;
 };
 
-/// The first holder of the memory that `value` is in: it sees through arguments that are passed on and updates in place.
+/// The first holder of the memory that `value` is in: it sees through arguments that are passed on and updates in
+/// place.
 mlir::Value ownerOf(mlir::Value value);
 /// The tensor that a kernel's result updates in place, or null.
 mlir::Value updatedBy(mlir::OpResult result);
@@ -35,7 +36,8 @@ constexpr llvm::StringLiteral lanesAttribute = "lanes";
 constexpr llvm::StringLiteral offsetAttribute = "offset", bytesAttribute = "graph.bytes";
 /// On a loop whose steps may run at the same time. Each has an arena of its own, whose size is in `bytesAttribute`.
 constexpr llvm::StringLiteral parallelAttribute = "parallel";
-/// On any other loop, a second place in the arena for each carried value. Steps go back and forth between it and the result.
+/// On any other loop, a second place in the arena for each carried value. Steps go back and forth between it and the
+/// result.
 constexpr llvm::StringLiteral sparesAttribute = "spares";
 
 int64_t bytesOf(mlir::Type tensor);

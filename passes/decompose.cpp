@@ -95,7 +95,9 @@ static Tensor lower(Operation *op) {
       .Case([](ScanOp scan) {
         // A scan cannot be summed in blocks, so it takes its accuracy from float64, as PyTorch's does.
         bool rounds = scan.getCombiner() == Combiner::add || scan.getCombiner() == Combiner::mul;
-        return scan.result().size(scan.getDim()) == 1 ? scan.operand() : rounds ? widened(scan, DType::float64) : Tensor();
+        return scan.result().size(scan.getDim()) == 1 ? scan.operand()
+               : rounds                               ? widened(scan, DType::float64)
+                                                      : Tensor();
       })
       .Case([](ScatterOp scatter) { return scatter.getCombiner() == Combiner::add ? widened(scatter) : Tensor(); })
       .Case([](ContractOp contract) {

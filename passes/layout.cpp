@@ -52,7 +52,8 @@ public:
     }
     if (!options.optimize)
       return;
-    for (auto [result, value] : llvm::zip_equal(kernel.getResults(), kernel.getBody()->getTerminator()->getOperands())) {
+    for (auto [result, value] :
+         llvm::zip_equal(kernel.getResults(), kernel.getBody()->getTerminator()->getOperands())) {
       Operation *root = value.getDefiningOp();
       if (isFree(result))
         setLayout(cast<OpResult>(ownerOf(result)), layoutFollowing(order, resultIndex(root, pointOf(root, axes))));
@@ -146,7 +147,8 @@ private:
 
   /// In vector instructions.
   double costWithLanes(int axis) {
-    double lanes = laneCount(), points = product(extents), filled = extents[axis] / (lanes * llvm::divideCeil(extents[axis], laneCount()));
+    double lanes = laneCount(), points = product(extents),
+           filled = extents[axis] / (lanes * llvm::divideCeil(extents[axis], laneCount()));
     for (Label label : labelsOf(contract))
       points *= label.role == LabelRole::summed ? label.size : 1;
     double cost = points / lanes / filled;
@@ -180,7 +182,9 @@ private:
 
   /// Puts the lanes last, in panels as wide as a register tile, and the rest in the order of the other operand.
   void layOutWeights(int lanes) {
-    auto operand = [&](int number) { return llvm::find_if(streams, [&](const Stream &s) { return s.operand == number; }); };
+    auto operand = [&](int number) {
+      return llvm::find_if(streams, [&](const Stream &s) { return s.operand == number; });
+    };
     auto weights = operand(operandAlong(lanes)), other = operand(1 - operandAlong(lanes));
     for (const Stream &stream : streams)
       if (stream.freeState)

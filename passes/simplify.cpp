@@ -35,7 +35,8 @@ static Tensor sinkBroadcasts(Operation *op) {
   for (Tensor operand : op->getOperands()) {
     Tensor small;
     if (auto broadcast = operand.value().getDefiningOp<BroadcastOp>()) {
-      Shape places(llvm::map_range(broadcast.getDims(), [&](int64_t dim) { return llvm::find(dims, dim) - dims.begin(); }));
+      Shape places(
+          llvm::map_range(broadcast.getDims(), [&](int64_t dim) { return llvm::find(dims, dim) - dims.begin(); }));
       small = places.size() == dims.size() ? broadcast.operand() : prim::broadcast(broadcast.getInput(), shape, places);
     } else {
       DenseElementsAttr splat = operand.value().getDefiningOp<ConstantOp>().getValue();
@@ -82,7 +83,8 @@ static Tensor insertPadded(Operation *op) {
     auto pad = term.getDefiningOp<PadOp>();
     if (term.getDefiningOp<AddOp>() && term.hasOneUse())
       llvm::append_range(terms, term.getDefiningOp()->getOperands());
-    else if (pad && viewed(term).getDefiningOp<ContractOp>() && llvm::count(pad.getSteps(), 1) == pad.getSteps().size() &&
+    else if (pad && viewed(term).getDefiningOp<ContractOp>() &&
+             llvm::count(pad.getSteps(), 1) == pad.getSteps().size() &&
              pad.getFill() == prim::elementAttr(pad.getType().getElementType(), 0))
       pads.push_back(pad);
     else

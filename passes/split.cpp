@@ -55,9 +55,9 @@ static Tensor splitReduction(ReduceOp reduce) {
       chunk = llvm::bit_floor<uint64_t>(std::min(most, size / 2));
       Shape shape = input.shape();
       shape[dim] = llvm::alignTo(size, chunk);
-      input = build<PadOp>(prim::tensorType(shape, input.dtype()), input.value(), Shape(shape.size(), 0),
-                           Shape(shape.size(), 1),
-                           prim::identityOf(reduce.getCombiner(), input.type().getElementType()));
+      input =
+          build<PadOp>(prim::tensorType(shape, input.dtype()), input.value(), Shape(shape.size(), 0),
+                       Shape(shape.size(), 1), prim::identityOf(reduce.getCombiner(), input.type().getElementType()));
     }
     input = splitDim(input, dim, input.size(dim) / chunk);
     for (int64_t &later : llvm::drop_begin(dims, first))
@@ -79,7 +79,8 @@ static int64_t partsWanted(int64_t results, int64_t length, bool batched, bool g
 /// For a small result of a long sum, such as a convolution's weight gradient.
 static Tensor splitContraction(ContractOp contract, bool gpu) {
   SmallVector<Label> labels = labelsOf(contract);
-  auto summed = llvm::filter_to_vector(labels, [](Label label) { return label.role == LabelRole::summed && label.size > 1; });
+  auto summed =
+      llvm::filter_to_vector(labels, [](Label label) { return label.role == LabelRole::summed && label.size > 1; });
   int64_t length = product(Shape(llvm::map_range(summed, [](Label label) { return label.size; })));
   Tensor lhs = contract.getLhs(), rhs = contract.getRhs(), result = contract.getResult();
   if (labels.size() >= abi::maxRank || contract->getParentOp()->hasAttr(parallelAttribute))
@@ -108,7 +109,10 @@ static Tensor splitContraction(ContractOp contract, bool gpu) {
 
 LogicalResult splitSums(ModuleOp module, const PassOptions &options) {
   rewriteOps(module, [&](Operation *op) {
-    return TypeSwitch<Operation *, Tensor>(op).Case<ReduceOp>(splitReduction).Case([&](ContractOp contract) { return splitContraction(contract, options.gpu); }).Default(Tensor());
+    return TypeSwitch<Operation *, Tensor>(op)
+        .Case<ReduceOp>(splitReduction)
+        .Case([&](ContractOp contract) { return splitContraction(contract, options.gpu); })
+        .Default(Tensor());
   });
   return success();
 }

@@ -52,13 +52,16 @@ struct Web {
 };
 
 bool onlyMovesUnitDims(Operation *op) {
-  auto large = [](Value value) { return llvm::make_filter_range(shapeOf(value), [](int64_t size) { return size != 1; }); };
+  auto large = [](Value value) {
+    return llvm::make_filter_range(shapeOf(value), [](int64_t size) { return size != 1; });
+  };
   return isa<ReshapeOp>(op) && llvm::equal(large(op->getOperand(0)), large(op->getResult(0)));
 }
 
 bool makesScores(Operation *op) {
   auto contract = dyn_cast_if_present<ContractOp>(op);
-  if (!contract || contract.result().rank() < 2 || stateBehind(viewed(contract.getLhs())) || stateBehind(viewed(contract.getRhs())))
+  if (!contract || contract.result().rank() < 2 || stateBehind(viewed(contract.getLhs())) ||
+      stateBehind(viewed(contract.getRhs())))
     return false;
   Tensor scores = contract.result();
   return std::min(scores.size(-1), scores.size(-2)) >= shortestSide &&
@@ -97,10 +100,12 @@ std::optional<Web> webFrom(Operation *first) {
     llvm::erase(kept, -1);
     bool sumsOneSide = kept.size() == web.keyDim() && web.tiledDim(contract) >= web.keyDim() - 1 &&
                        llvm::is_contained(kept, web.keyDim()) != llvm::is_contained(kept, web.keyDim() - 1);
-    if (!sumsOneSide || web.ops.contains(contract) || llvm::all_of(contract->getOperands(), [&](Value v) { return web.holds(v); }))
+    if (!sumsOneSide || web.ops.contains(contract) ||
+        llvm::all_of(contract->getOperands(), [&](Value v) { return web.holds(v); }))
       return std::nullopt;
   }
-  bool isAttention = llvm::any_of(web.targets, llvm::IsaPred<ReduceOp>) && llvm::any_of(web.targets, llvm::IsaPred<ContractOp>);
+  bool isAttention =
+      llvm::any_of(web.targets, llvm::IsaPred<ReduceOp>) && llvm::any_of(web.targets, llvm::IsaPred<ContractOp>);
   return isAttention ? std::optional(web) : std::nullopt;
 }
 
@@ -216,7 +221,8 @@ private:
     } else {
       return lookUp(value, dims);
     }
-    return withOperands(op, llvm::map_to_vector(op->getOperands(), [&](Value input) { return part(input, from); }), shape);
+    return withOperands(op, llvm::map_to_vector(op->getOperands(), [&](Value input) { return part(input, from); }),
+                        shape);
   }
 
   const Web &web;
@@ -238,7 +244,8 @@ Tensor assemble(Tensor stacked, Tensor whole, Dims dims, Dims counts) {
   }
   llvm::append_range(order, prim::otherDims(counts.size(), order));
   Tensor padded = prim::reshape(prim::transpose(prim::reshape(stacked, shape), order), merged);
-  return merged == whole.shape() ? padded : prim::slice(padded, whole.shape(), Shape(dims.size(), 0), Shape(dims.size(), 1));
+  return merged == whole.shape() ? padded
+                                 : prim::slice(padded, whole.shape(), Shape(dims.size(), 0), Shape(dims.size(), 1));
 }
 
 int64_t tileSize(const Web &web, int64_t tiled, const PassOptions &options) {
@@ -281,7 +288,8 @@ void computeInLoop(const Web &web, ArrayRef<Operation *> group, const PassOption
   });
   loop->setAttr(parallelAttribute, builder.getUnitAttr());
   for (auto [target, stacked] : llvm::zip_equal(group, loop.getResults()))
-    target->getResult(0).replaceAllUsesWith(assemble(stacked, target->getResult(0), web.dimsOf(target), counts).value());
+    target->getResult(0).replaceAllUsesWith(
+        assemble(stacked, target->getResult(0), web.dimsOf(target), counts).value());
   sortTopologically(loop->getBlock());
 }
 
@@ -319,7 +327,8 @@ LogicalResult tileAttention(ModuleOp module, const PassOptions &options) {
           (!options.gpu && scores.numel() < fewestScoresOnCpu))
         continue;
       std::optional<Web> web = webFrom(first);
-      if (web && llvm::none_of(llvm::concat<Operation *const>(web->ops, web->targets), [&](Operation *op) { return seen.contains(op); })) {
+      if (web && llvm::none_of(llvm::concat<Operation *const>(web->ops, web->targets),
+                               [&](Operation *op) { return seen.contains(op); })) {
         seen.insert_range(web->ops);
         seen.insert_range(web->targets);
         tileWeb(*web, options);

@@ -73,7 +73,9 @@ private:
   int64_t packedElements() const { return packs ? t.blockDepth() * width : 0; }
   Lanes wholeLanes() const { return {t.lanes, t.lanes}; }
   int64_t vectorsOf(Panel panel) const { return llvm::divideCeil(panel.columns, t.lanes); }
-  Lanes lanesOf(Panel panel, int64_t vector) const { return {t.lanes, std::min(t.lanes, panel.columns - vector * t.lanes)}; }
+  Lanes lanesOf(Panel panel, int64_t vector) const {
+    return {t.lanes, std::min(t.lanes, panel.columns - vector * t.lanes)};
+  }
   Value zeros() { return b.zeros(LoopBuilder::typeFor(element, wholeLanes())); }
 
   /// Row `row` of an array as wide as a panel.
@@ -81,12 +83,14 @@ private:
     return b.advance(b.advance(array, element, b.multiply(row, width)), element, b.integer(column));
   }
 
-  Values forWhole(Point &point, ArrayRef<Sweep> sweeps, Value number, ValueRange carried, PointBody body, int64_t unrolled) {
+  Values forWhole(Point &point, ArrayRef<Sweep> sweeps, Value number, ValueRange carried, PointBody body,
+                  int64_t unrolled) {
     if (sweeps.empty())
       return body(point, number, carried);
     auto step = [&](Value position, ValueRange values) {
       Point inside = point.at(sweeps[0].axis, position);
-      return forWhole(inside, sweeps.drop_front(), b.add(b.multiply(number, sweeps[0].extent), position), values, body, unrolled);
+      return forWhole(inside, sweeps.drop_front(), b.add(b.multiply(number, sweeps[0].extent), position), values, body,
+                      unrolled);
     };
     return b.loop(b.integer(0), b.integer(sweeps[0].extent), carried, step, sweeps.size() == 1 ? unrolled : 1);
   }
@@ -97,11 +101,14 @@ private:
       return body(piece.point, b.integer(0), carried);
     return b.loop(piece.begin, piece.end, carried, [&](Value position, ValueRange values) {
       Point inside = piece.point.at(sweeps[0].axis, position);
-      return forWhole(inside, sweeps.drop_front(), b.createOrFold<arith::SubIOp>(position, piece.begin), values, body, unrolled);
+      return forWhole(inside, sweeps.drop_front(), b.createOrFold<arith::SubIOp>(position, piece.begin), values, body,
+                      unrolled);
     });
   }
 
-  static ArrayRef<Sweep> within(const Partition &partition) { return ArrayRef(partition.sweeps).drop_front(partition.cut); }
+  static ArrayRef<Sweep> within(const Partition &partition) {
+    return ArrayRef(partition.sweeps).drop_front(partition.cut);
+  }
 
   void emitTask(const Point &point, Panel panel, Value chunk) {
     Value firstTile = b.multiply(chunk, t.tilesPerChunk);
@@ -115,9 +122,11 @@ private:
         packByTransposing(block, panel);
       b.loop(firstTile, lastTile, [&](Value tileNumber) {
         Piece tile = t.tiles.piece(b, block.point, tileNumber);
-        Value slot = blocked ? rowOf(sums, b.multiply(arith::SubIOp::create(b, tileNumber, firstTile), t.tileRows())) : sums;
+        Value slot =
+            blocked ? rowOf(sums, b.multiply(arith::SubIOp::create(b, tileNumber, firstTile), t.tileRows())) : sums;
         auto multiplyWith = [&](int64_t height) {
-          return [&, height] { multiply(tile, height, block, panel, slot, blocked ? b.equals(blockNumber, 0) : Value()); };
+          return
+              [&, height] { multiply(tile, height, block, panel, slot, blocked ? b.equals(blockNumber, 0) : Value()); };
         };
         if (int64_t rest = t.tiles.cutSteps() % t.tiles.size)
           b.when(b.equals(tile.end, t.tiles.cutSteps()), multiplyWith(rest), multiplyWith(t.tiles.size));
@@ -148,7 +157,9 @@ private:
         Value position = b.multiply(step, t.lanes);
         Values square(t.lanes, zeros());
         for (int64_t i : llvm::seq(count))
-          square[i] = point.at(laneAxis, b.add(panel.start, column), i).along(fast.axis, position, {t.lanes, depth}).vector(t.b);
+          square[i] = point.at(laneAxis, b.add(panel.start, column), i)
+                          .along(fast.axis, position, {t.lanes, depth})
+                          .vector(t.b);
         transpose(b, square);
         Value row = b.add(firstRow, b.createOrFold<arith::SubIOp>(position, begin));
         for (int64_t i : llvm::seq(depth))
@@ -161,7 +172,8 @@ private:
     forPoints(block, sweeps.drop_back(), {}, [&](Point &point, Value number, ValueRange) {
       Value firstRow = b.multiply(number, fast.extent);
       int64_t whole = panel.columns / t.lanes;
-      b.loop(b.integer(0), b.integer(whole), [&](Value vector) { packColumns(point, firstRow, b.multiply(vector, t.lanes), t.lanes); });
+      b.loop(b.integer(0), b.integer(whole),
+             [&](Value vector) { packColumns(point, firstRow, b.multiply(vector, t.lanes), t.lanes); });
       if (panel.columns % t.lanes != 0)
         packColumns(point, firstRow, b.integer(whole * t.lanes), panel.columns % t.lanes);
       return Values();
@@ -183,8 +195,9 @@ private:
     auto step = [&](Point &point, Value depth, ValueRange carried) {
       Values columns, sums;
       for (int64_t vector : llvm::seq(vectors))
-        columns.push_back(packs ? b.load(rowOf(arguments.scratch, depth, vector * t.lanes), element, wholeLanes())
-                                : point.along(laneAxis, panel.start, lanesOf(panel, vector), vector * t.lanes).vector(t.b));
+        columns.push_back(
+            packs ? b.load(rowOf(arguments.scratch, depth, vector * t.lanes), element, wholeLanes())
+                  : point.along(laneAxis, panel.start, lanesOf(panel, vector), vector * t.lanes).vector(t.b));
       for (int64_t row : llvm::seq(rows)) {
         Value factor = b.spread(rowPoint(point, tile, row).value(t.a), wholeLanes());
         for (Value column : columns)
@@ -192,13 +205,15 @@ private:
       }
       return sums;
     };
-    Values sums = forPoints({tile.point, block.begin, block.end}, within(t.blocks), Values(rows * vectors, zeros()), step, 3);
+    Values sums =
+        forPoints({tile.point, block.begin, block.end}, within(t.blocks), Values(rows * vectors, zeros()), step, 3);
 
     auto save = [&](bool adds) {
       return [&, adds] {
         for (auto [number, sum] : llvm::enumerate(sums)) {
           Value pointer = rowOf(slot, b.integer(number / vectors), number % vectors * t.lanes);
-          Value total = adds ? b.elements.combine(Combiner::add, t.dtype, b.load(pointer, element, wholeLanes()), sum) : sum;
+          Value total =
+              adds ? b.elements.combine(Combiner::add, t.dtype, b.load(pointer, element, wholeLanes()), sum) : sum;
           b.store(total, pointer, wholeLanes());
         }
       };

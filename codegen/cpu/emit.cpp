@@ -23,11 +23,13 @@ LLVM::LLVMFuncOp define(Emission &emission, Operation *op, Emit emit) {
   LoopBuilder &b = emission.b;
   OpBuilder::InsertionGuard guard(b);
   b.setLoc(op->getLoc());
-  auto function = emission.host.addKernel(op->getLoc(), {b.pointerType(), b.pointerType(), b.getI64Type(), b.getI64Type()});
+  auto function =
+      emission.host.addKernel(op->getLoc(), {b.pointerType(), b.pointerType(), b.getI64Type(), b.getI64Type()});
   function.setLinkage(LLVM::Linkage::Internal);
   function.setNoInline(true);
   b.setInsertionPointToStart(function.addEntryBlock(b));
-  emit(function.getArgument(0), KernelArguments{{}, function.getArgument(1), function.getArgument(2), function.getArgument(3)});
+  emit(function.getArgument(0),
+       KernelArguments{{}, function.getArgument(1), function.getArgument(2), function.getArgument(3)});
   LLVM::ReturnOp::create(b, ValueRange());
   return emission.host.share(function);
 }
@@ -92,7 +94,8 @@ public:
 private:
   void emitBody(Block &body) override {
     emitOps({body.begin(), firstWrite(body)});
-    b.when(b.equals(b.load(placeFailure(), b.getI64Type()), abi::noFailure), [&] { emitOps({firstWrite(body), body.end()}); });
+    b.when(b.equals(b.load(placeFailure(), b.getI64Type()), abi::noFailure),
+           [&] { emitOps({firstWrite(body), body.end()}); });
   }
 
   void emitOps(Ops ops) override {
@@ -123,9 +126,10 @@ private:
     if (!global) {
       std::string bytes = Emission::bytesOf(table);
       OpBuilder start = OpBuilder::atBlockBegin(emission.host.module->getBody());
-      global = LLVM::GlobalOp::create(start, b.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
-                                      /*isConstant=*/true, LLVM::Linkage::Private, "table" + std::to_string(tables.size()),
-                                      b.getStringAttr(bytes), /*alignment=*/64);
+      global =
+          LLVM::GlobalOp::create(start, b.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+                                 /*isConstant=*/true, LLVM::Linkage::Private, "table" + std::to_string(tables.size()),
+                                 b.getStringAttr(bytes), /*alignment=*/64);
     }
     return LLVM::AddressOfOp::create(b, global);
   }
@@ -141,7 +145,8 @@ private:
 Loops emitLoops(ModuleOp planned, const Target &target) {
   Emission emission(planned, target);
   Type pointer = emission.b.pointerType();
-  auto parallel = emission.host.add(planned.getLoc(), parallelFunction, {pointer, pointer, pointer, emission.b.getI64Type()});
+  auto parallel =
+      emission.host.add(planned.getLoc(), parallelFunction, {pointer, pointer, pointer, emission.b.getI64Type()});
   DenseMap<Attribute, LLVM::GlobalOp> tables;
   Loops loops;
   for (auto entry : planned.getOps<EntryOp>()) {

@@ -27,7 +27,8 @@ void forTasks(LoopBuilder &b, const KernelArguments &arguments, int64_t tasks, f
     b.loop(arguments.begin, arguments.end, body);
 }
 
-void forSteps(LoopBuilder &b, const Point &point, Sweep sweep, Value begin, Value end, function_ref<void(Point &)> body) {
+void forSteps(LoopBuilder &b, const Point &point, Sweep sweep, Value begin, Value end,
+              function_ref<void(Point &)> body) {
   auto run = [&](Value step, Lanes lanes) {
     Point inside = point.along(sweep.axis, b.multiply(step, sweep.width), lanes);
     body(inside);

@@ -40,9 +40,7 @@ struct Sweep {
   int64_t steps() const { return llvm::divideCeil(extent, width); }
   int64_t wholeSteps() const { return extent / width; }
   /// The lanes of the step after the whole ones.
-  Lanes tail() const {
-    return {std::max<int64_t>(llvm::PowerOf2Ceil(extent % width), 2), extent % width};
-  }
+  Lanes tail() const { return {std::max<int64_t>(llvm::PowerOf2Ceil(extent % width), 2), extent % width}; }
 };
 
 /// Runs `body` for steps `begin` to `end` of `sweep`.

@@ -64,7 +64,8 @@ private:
     int64_t lanes = axis < 0 ? 1 : nativeLanes(axis);
     double share = axis < 0 ? 1 : 1.0 * Sweep{axis, nest.axes[axis].extent, lanes}.steps() / nest.axes[axis].extent;
     bool inRow = axis >= 0 && nest.axes[axis].inner;
-    double rows = nest.points(outer), perRow = inRow ? rows : rows * share, perPoint = rows * nest.points(inner) * share;
+    double rows = nest.points(outer), perRow = inRow ? rows : rows * share,
+           perPoint = rows * nest.points(inner) * share;
     double total = perPoint;
     for (auto [number, node] : llvm::enumerate(nest.nodes)) {
       double times = alongRow(number) || node.kind == Kind::reduce ? perPoint : node.axes ? perRow : 1;
@@ -99,7 +100,8 @@ private:
   }
 
   SmallVector<Sweep> sweepsOver(ArrayRef<int> axes) const {
-    return llvm::map_to_vector(axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent, axis == laneAxis ? width : 1}; });
+    return llvm::map_to_vector(
+        axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent, axis == laneAxis ? width : 1}; });
   }
 
   void planPasses() {
@@ -144,7 +146,8 @@ private:
     for (Sweep sweep : sweepsOver(inner))
       slot = slot * (sweep.steps() * sweep.width) + Index::of(sweep.axis);
     Value start = b.bytesAfter(arguments.scratch, scratchAt.at(node));
-    return b.advance(start, b.elements.memoryType(nest.nodes[node].dtype), point.offset(slot * (lanesAlongRow() ? 1 : width)));
+    return b.advance(start, b.elements.memoryType(nest.nodes[node].dtype),
+                     point.offset(slot * (lanesAlongRow() ? 1 : width)));
   }
 
   Lanes keptLanes(const Point &point, int node) const {
@@ -186,7 +189,9 @@ private:
 
   void emitRow(Point &row) {
     SmallVector<Sweep> sweeps = sweepsOver(inner);
-    Lanes lanes = !lanesAlongRow() ? row.lanes() : sweeps.back().wholeSteps() > 0 ? Lanes{width, width} : sweeps.back().tail();
+    Lanes lanes = !lanesAlongRow()                 ? row.lanes()
+                  : sweeps.back().wholeSteps() > 0 ? Lanes{width, width}
+                                                   : sweeps.back().tail();
     for (const Pass &pass : passes) {
       for (int node : pass.recalled)
         row.redirect(node, [this, node](Point &point) { return recall(point, node); });
@@ -214,7 +219,8 @@ private:
       return b.loop(begin, end, carried, whole, steps <= 4 && steps * nest.nodes.size() <= 96 ? steps : 1);
     };
     Values results;
-    if (steps > 2 * longestRun && !nest.sequential && llvm::any_of(pass.reductions, [&](int node) { return rounds(node); })) {
+    if (steps > 2 * longestRun && !nest.sequential &&
+        llvm::any_of(pass.reductions, [&](int node) { return rounds(node); })) {
       Value blocks = b.integer(llvm::divideCeil(sweep.wholeSteps(), block));
       results = b.loop(b.integer(0), blocks, totals, [&](Value number, ValueRange carried) {
         Value begin = b.multiply(number, block), end = b.min(b.add(begin, block), sweep.wholeSteps());
@@ -234,7 +240,8 @@ private:
         point.define(node, next.back());
     }
     for (int node : pass.kept)
-      b.store(b.elements.toMemory(point.value(node), nest.nodes[node].dtype), scratchFor(point, node), keptLanes(point, node));
+      b.store(b.elements.toMemory(point.value(node), nest.nodes[node].dtype), scratchFor(point, node),
+              keptLanes(point, node));
     point.store(pass.stores);
     return next;
   }

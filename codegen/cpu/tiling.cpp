@@ -10,7 +10,8 @@ constexpr int64_t panelBytes = 320 << 10;
 constexpr int64_t longestSum = 2048;
 
 static SmallVector<Sweep> sweepsOf(const Nest &nest, LabelRole role, int load) {
-  return llvm::map_to_vector(nest.axesInOrder(role, load), [&](int axis) { return Sweep{axis, nest.axes[axis].extent}; });
+  return llvm::map_to_vector(nest.axesInOrder(role, load),
+                             [&](int axis) { return Sweep{axis, nest.axes[axis].extent}; });
 }
 
 /// For a core that does two multiply-adds and two loads in a cycle, and finishes each multiply-add after four.
@@ -37,10 +38,12 @@ static double chooseTiles(Tiling &tiling, ArrayRef<Sweep> rows, int64_t depth, c
   constexpr int64_t mostRows = 14, spareRegisters = 2;
   double best = INFINITY;
   Sweep panels = tiling.panels;
-  int64_t mostVectors = std::min<int64_t>(Partition::stepsOf(rows) <= 2 ? 8 : 4, llvm::divideCeil(panels.extent, tiling.lanes));
+  int64_t mostVectors =
+      std::min<int64_t>(Partition::stepsOf(rows) <= 2 ? 8 : 4, llvm::divideCeil(panels.extent, tiling.lanes));
   for (int64_t vectors = mostVectors; vectors > 0; --vectors) {
     panels.width = vectors * tiling.lanes;
-    for (int64_t height = std::min((target.vectorRegisters - spareRegisters) / vectors - 1, mostRows); height > 0; --height) {
+    for (int64_t height = std::min((target.vectorRegisters - spareRegisters) / vectors - 1, mostRows); height > 0;
+         --height) {
       Partition tiles = Partition::into(rows, height);
       if (double cycles = totalCycles(tiles, panels, tiling.lanes, depth); cycles < best) {
         best = cycles;
@@ -60,7 +63,8 @@ static Tiling::Packing choosePacking(const Nest &nest, const Tiling &tiling, Arr
   }
   // Rows far apart evict each other from the cache and defeat the prefetcher.
   int64_t pitch = std::abs(nest.stride(address, sums.back().axis).value_or(0));
-  bool sprawls = pitch > tiling.panels.width && pitch * Partition::stepsOf(sums) * abi::sizeOf(tiling.dtype) > panelBytes;
+  bool sprawls =
+      pitch > tiling.panels.width && pitch * Partition::stepsOf(sums) * abi::sizeOf(tiling.dtype) > panelBytes;
   return sprawls && tiling.tiles.pieces() >= 16 ? Tiling::Packing::copy : Tiling::Packing::none;
 }
 
@@ -78,7 +82,8 @@ static void chooseTasks(const Nest &nest, Tiling &tiling) {
     tiling.tilesPerChunk = std::min<int64_t>(tiling.tilesPerChunk, 512 / tiling.tileRows());
 
   // Each thread should keep to its own part of whatever is largest, and of weights that it updates.
-  auto bColumns = nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
+  auto bColumns =
+      nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
   tiling.rowsFirst = !nest.writesState() && tiles * tiling.tileRows() > nest.points(bColumns);
 }
 
@@ -98,7 +103,8 @@ Tiling chooseTiling(const Nest &nest, const Target &target) {
   SmallVector<Sweep> rows = sweepsOf(nest, bIsRhs ? LabelRole::lhs : LabelRole::rhs, tiling.a);
   SmallVector<Sweep> sums = sweepsOf(nest, LabelRole::summed, tiling.b);
   double cycles = chooseTiles(tiling, rows, Partition::stepsOf(sums), target) * nest.points(tiling.others);
-  double vectors = 1.0 * Partition::stepsOf(rows) * nest.points(tiling.others) * llvm::divideCeil(tiling.panels.extent, tiling.lanes);
+  double vectors = 1.0 * Partition::stepsOf(rows) * nest.points(tiling.others) *
+                   llvm::divideCeil(tiling.panels.extent, tiling.lanes);
   for (int node : llvm::seq<int>(nest.nodes.size()))
     cycles += node == tiling.a || node == tiling.b ? 0 : vectors * cyclesFor(nest, node, laneAxis, tiling.lanes);
   tiling.parallel = cycles >= worthThreads;

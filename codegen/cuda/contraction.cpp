@@ -48,7 +48,8 @@ void Contraction::chooseTile(Dims sizes, function_ref<double(int64_t, int64_t)> 
   sides = chosen;
   int64_t tileBytes = sides[rows].size * tilePitch() * sumType.getIntOrFloatBitWidth() / 8;
   sharedBytes = std::max(2 * (slabBytes(sides[rows]) + slabBytes(sides[columns])), tileBytes);
-  cycles = 1200 + llvm::divideCeil(nest.points(summed), depth) * std::max(loadLatency, cost(sides[rows].size, sides[columns].size));
+  cycles = 1200 + llvm::divideCeil(nest.points(summed), depth) *
+                      std::max(loadLatency, cost(sides[rows].size, sides[columns].size));
 }
 
 int64_t Contraction::slabBytes(const Side &side) const {
@@ -57,10 +58,13 @@ int64_t Contraction::slabBytes(const Side &side) const {
 }
 
 Contraction::Fetch Contraction::fetchOf(const Side &side) const {
-  auto consecutive = [&](ArrayRef<int> axes) { return !axes.empty() && nest.stride(nest.nodes[side.load].index, axes.back()) == 1; };
+  auto consecutive = [&](ArrayRef<int> axes) {
+    return !axes.empty() && nest.stride(nest.nodes[side.load].index, axes.back()) == 1;
+  };
   Fetch fetch{consecutive(summed) || !consecutive(side.axes), {side.axes}, {summed}};
   Run &fast = fetch.alongSum ? fetch.sum : fetch.free;
-  int64_t most = std::min(accessBytes / std::max<int64_t>(abi::sizeOf(nest.nodes[side.load].dtype), 2), side.size * depth / blockThreads);
+  int64_t most = std::min(accessBytes / std::max<int64_t>(abi::sizeOf(nest.nodes[side.load].dtype), 2),
+                          side.size * depth / blockThreads);
   if (consecutive(fast.axes))
     fast.width = std::gcd(most, nest.axes[fast.axes.back()].extent);
   return fetch;
@@ -86,7 +90,8 @@ Values Contraction::fetch(const Side &side, const Point &point, Value thread, Va
     free = clamp(b.add(b.multiply(tile, frees), free), stepsOf(how.free), tilesOf(side) * frees);
     sum = b.add(b.multiply(slab, sums), sum);
     Value piece = at(at(point, how.free, free), how.sum, clamp(sum, stepsOf(how.sum), sumLimit)).vector(side.value);
-    pieces.push_back(b.createOrFold<arith::SelectOp>(inRange(sum, stepsOf(how.sum), sumLimit), piece, b.zeros(piece.getType())));
+    pieces.push_back(
+        b.createOrFold<arith::SelectOp>(inRange(sum, stepsOf(how.sum), sumLimit), piece, b.zeros(piece.getType())));
   });
   return pieces;
 }
@@ -97,7 +102,8 @@ void Contraction::stage(const Side &side, Value thread, ValueRange pieces, Value
   auto next = pieces.begin();
   forPieces(side, thread, [&](Value free, Value sum) {
     Value piece = toSlab(*next++);
-    Value offset = b.add(b.multiply(free, how.free.width * freeStride(side)), b.multiply(sum, how.sum.width * sumStride(side)));
+    Value offset =
+        b.add(b.multiply(free, how.free.width * freeStride(side)), b.multiply(sum, how.sum.width * sumStride(side)));
     if (width == 1 || stride == 1)
       return storeShared(piece, slab, offset);
     for (int64_t lane : llvm::seq(width))
@@ -140,7 +146,8 @@ void Contraction::emit(const ThreadBlock &block) {
 
 void Contraction::finish(const ThreadBlock &block, const Point &point, ValueRange tile) {
   int64_t height = sides[rows].size, width = sides[columns].size;
-  int64_t most = std::min(accessBytes * 8 / std::max(sumType.getIntOrFloatBitWidth(), 32U), height * width / blockThreads);
+  int64_t most =
+      std::min(accessBytes * 8 / std::max(sumType.getIntOrFloatBitWidth(), 32U), height * width / blockThreads);
   std::array<Run, 2> runs{Run{sides[rows].axes},
                           Run{sides[columns].axes, std::gcd(most, nest.axes[sides[columns].axes.back()].extent)}};
   int64_t lanes = runs[columns].width, across = width / lanes;
@@ -221,7 +228,8 @@ private:
     for (auto [number, sum] : llvm::enumerate(sums)) {
       int64_t row = number / runsOf(sides[columns]), length = runOf(sides[rows]);
       Value down = b.add(startOf(rows, thread, row / length), row % length);
-      storeShared(sum, tile, b.add(b.multiply(down, tilePitch()), startOf(columns, thread, number % runsOf(sides[columns]))));
+      storeShared(sum, tile,
+                  b.add(b.multiply(down, tilePitch()), startOf(columns, thread, number % runsOf(sides[columns]))));
     }
   }
 };
@@ -231,7 +239,8 @@ private:
 std::unique_ptr<Schedule> scheduleContraction(const Task &task) {
   const Nest &nest = task.nest;
   const Nest::Node &contraction = nest.nodes[nest.contraction];
-  auto stored = llvm::map_to_vector(contraction.operands, [&](int operand) { return nest.nodes[loadUnder(nest, operand)].dtype; });
+  auto stored = llvm::map_to_vector(contraction.operands,
+                                    [&](int operand) { return nest.nodes[loadUnder(nest, operand)].dtype; });
   if (isHalf(stored[0]) && stored[0] == stored[1])
     return onTensorCores(task, stored[0]);
   if (contraction.dtype == DType::float32 && task.precision != Precision::float32)

@@ -55,7 +55,8 @@ private:
   int64_t slabBytes(const Side &side) const;
   int64_t tilesOf(const Side &side) const { return llvm::divideCeil(nest.points(side.axes), side.size); }
   /// Calls `body` with the place in the slab of each of this thread's pieces.
-  void forPieces(const Side &side, mlir::Value thread, llvm::function_ref<void(mlir::Value free, mlir::Value sum)> body);
+  void forPieces(const Side &side, mlir::Value thread,
+                 llvm::function_ref<void(mlir::Value free, mlir::Value sum)> body);
   Values fetch(const Side &side, const Point &point, mlir::Value thread, mlir::Value tile, mlir::Value slab);
   void stage(const Side &side, mlir::Value thread, mlir::ValueRange pieces, mlir::Value slab);
   void finish(const ThreadBlock &block, const Point &point, mlir::ValueRange tile);

@@ -51,7 +51,8 @@ public:
     thread = arith::ExtUIOp::create(b, b.getI64Type(), NVVM::ThreadIdXOp::create(b, b.getI32Type()));
     shared = LLVM::AddressOfOp::create(b, all.shared);
     for (Operation *op : launch.ops)
-      op->walk([&](KernelOp kernel) { sharedBytes = std::max(sharedBytes, all.work.of(kernel).schedule->sharedBytes); });
+      op->walk(
+          [&](KernelOp kernel) { sharedBytes = std::max(sharedBytes, all.work.of(kernel).schedule->sharedBytes); });
 
     if (launch.kind == Launch::Kind::sideBySide)
       emitSideBySide(launch.ops);
@@ -133,7 +134,8 @@ private:
     extraArenaBytes = blocks * bytes;
     Value arena = b.advance(pointerTo({.inArena = arenaEnd}), b.getI8Type(), b.multiply(blockNumber, bytes));
     Value turns = b.divide(b.add(b.multiply(blockNumber, -1), loop.getCount() + blocks - 1), blocks);
-    b.loop(b.integer(0), turns, [&](Value turn) { emitStep(loop, b.add(b.multiply(turn, blocks), blockNumber), arena); });
+    b.loop(b.integer(0), turns,
+           [&](Value turn) { emitStep(loop, b.add(b.multiply(turn, blocks), blockNumber), arena); });
   }
 
   DeviceEmission &all;
@@ -145,7 +147,8 @@ private:
 
 class Entry : public EntrySequencer {
 public:
-  Entry(DeviceEmission &emission, int64_t arenaBytes) : EntrySequencer(emission), all(emission), arenaBytes(arenaBytes) {
+  Entry(DeviceEmission &emission, int64_t arenaBytes)
+      : EntrySequencer(emission), all(emission), arenaBytes(arenaBytes) {
     needArena(arenaBytes);
   }
 
@@ -162,7 +165,9 @@ private:
       Kernel kernel = emitter.run(launch);
       needArena(arenaBytes + emitter.extraArenaBytes);
       std::vector<Kernel> &kernels = all.device.kernels;
-      auto same = [&](const Kernel &k) { return k.name == kernel.name && k.blocks == kernel.blocks && k.sharedBytes == kernel.sharedBytes; };
+      auto same = [&](const Kernel &k) {
+        return k.name == kernel.name && k.blocks == kernel.blocks && k.sharedBytes == kernel.sharedBytes;
+      };
       size_t number = llvm::find_if(kernels, same) - kernels.begin();
       if (number == kernels.size())
         kernels.push_back(kernel);

@@ -38,7 +38,8 @@ Footprint footprintOf(const Buffer &buffer, bool written) {
 std::vector<Footprint> footprintsOf(const Nest &nest, bool guarded) {
   std::vector<Footprint> all;
   for (auto [number, buffer] : llvm::enumerate(nest.buffers))
-    all.push_back(footprintOf(buffer, llvm::any_of(nest.stores, [&](const Nest::Store &s) { return s.buffer == number; })));
+    all.push_back(
+        footprintOf(buffer, llvm::any_of(nest.stores, [&](const Nest::Store &s) { return s.buffer == number; })));
   if (guarded)
     all.push_back(footprintOf({}, false));
   return all;
@@ -49,7 +50,9 @@ struct Load {
   double cycles = 0;
   size_t buffers = 0, kernels = 0;
 
-  Load operator+(const Load &other) const { return {cycles + other.cycles, buffers + other.buffers, kernels + other.kernels}; }
+  Load operator+(const Load &other) const {
+    return {cycles + other.cycles, buffers + other.buffers, kernels + other.kernels};
+  }
   bool fits() const { return buffers <= mostBuffers && kernels <= mostKernels; }
 };
 
@@ -74,7 +77,10 @@ std::vector<Launch> waves(Sequencer::Ops ops, Work &work) {
     if (isa<LoopOp>(op)) {
       Load load = loadOf(&op, work);
       bool tiny = load.fits() && load.cycles <= launchCycles * load.kernels;
-      launches.push_back({op.hasAttr(parallelAttribute) ? Launch::Kind::steps : tiny ? Launch::Kind::oneBlock : Launch::Kind::hostLoop, {&op}});
+      launches.push_back({op.hasAttr(parallelAttribute) ? Launch::Kind::steps
+                          : tiny                        ? Launch::Kind::oneBlock
+                                                        : Launch::Kind::hostLoop,
+                          {&op}});
       open = false;
     } else if (auto kernel = dyn_cast<KernelOp>(op)) {
       const auto &[nest, schedule] = work.of(kernel);

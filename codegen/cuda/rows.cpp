@@ -35,8 +35,8 @@ Value exchange(LoopBuilder &b, Value value, int64_t distance) {
 class Rows : public Schedule {
 public:
   Rows(const Task &task)
-      : Schedule(task), outer{nest.axesInOrder(false)}, inner{nest.axesInOrder(true)},
-        passes(passesOverRow(nest)), rowStores(storesAfterRow(nest)) {
+      : Schedule(task), outer{nest.axesInOrder(false)}, inner{nest.axesInOrder(true)}, passes(passesOverRow(nest)),
+        rowStores(storesAfterRow(nest)) {
     chooseLanes();
     chooseTeam();
     teams = blockThreads / team;
@@ -51,7 +51,8 @@ public:
 
   void emit(const ThreadBlock &block) override {
     Value member = b.remainder(b.divide(block.thread, memberStride()), team);
-    Value number = b.add(b.multiply(block.number, teams), b.remainder(b.divide(block.thread, alongRow ? team : 1), teams));
+    Value number =
+        b.add(b.multiply(block.number, teams), b.remainder(b.divide(block.thread, alongRow ? team : 1), teams));
     int64_t count = stepsOf(outer) * owners;
     Value exists = inRange(number, count, blocks * teams);
     Values place = b.delinearize(clamp(number, count, blocks * teams), {owners, stepsOf(outer)});
@@ -82,7 +83,8 @@ private:
       forStreams([&](const Index &address, DType) {
         AxisSet spanned = nest.axesOf(address);
         if (nest.stride(address, axis) == 1)
-          points += nest.points(nest.axesWhere([&](const Nest::Axis &a) { return spanned & bitOf(&a - nest.axes.data()); }));
+          points +=
+              nest.points(nest.axesWhere([&](const Nest::Axis &a) { return spanned & bitOf(&a - nest.axes.data()); }));
       });
       return points;
     };
@@ -138,7 +140,8 @@ private:
     }
     if (outer.width > 1 && nest.axesOf(destination) & bitOf(outer.axes.back()))
       outer.width = 1;
-    owners = llvm::bit_floor<uint64_t>(std::max<int64_t>(std::min({destinations, stepsOf(inner), busyThreads() / stepsOf(outer)}), 1));
+    owners = llvm::bit_floor<uint64_t>(
+        std::max<int64_t>(std::min({destinations, stepsOf(inner), busyThreads() / stepsOf(outer)}), 1));
   }
 
   void emitRow(const ThreadBlock &block, Point &row, Value member, Value exists, Value owner) {
@@ -149,7 +152,8 @@ private:
 
     int64_t width = inner.width * outer.width;
     for (const RowPass &pass : passes) {
-      Values totals = llvm::map_to_vector(pass.reductions, [&](int node) { return identityOf(b, nest.nodes[node], {width, width}); });
+      Values totals = llvm::map_to_vector(pass.reductions,
+                                          [&](int node) { return identityOf(b, nest.nodes[node], {width, width}); });
       if (resident) {
         // All loads come before any store, so that they are in flight together.
         for (Point &point : kept)
@@ -188,7 +192,8 @@ private:
     }
     Value stores = both(real, exists);
     if (owners > 1)
-      stores = both(stores, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, b.remainder(point.offset(destination), owners), owner));
+      stores = both(stores, arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                                  b.remainder(point.offset(destination), owners), owner));
     if (!pass.stores.empty())
       b.when(stores, [&] { Point(point).store(pass.stores); });
     return next;

@@ -46,7 +46,9 @@ protected:
   int64_t stepsOf(const Run &run) const { return nest.points(run.axes) / run.width; }
   Point at(const Point &point, const Run &run, mlir::Value step);
   /// `step`, or the last if it is past the end. `limit` is a bound that it is known to stay below.
-  mlir::Value clamp(mlir::Value step, int64_t steps, int64_t limit) { return limit <= steps ? step : b.min(step, steps - 1); }
+  mlir::Value clamp(mlir::Value step, int64_t steps, int64_t limit) {
+    return limit <= steps ? step : b.min(step, steps - 1);
+  }
   mlir::Value inRange(mlir::Value step, int64_t steps, int64_t limit);
   mlir::Value both(mlir::Value first, mlir::Value second);
 

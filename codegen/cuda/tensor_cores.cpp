@@ -18,7 +18,8 @@ public:
   TensorCoreContraction(const Task &task, DType format) : Contraction(task), format(format) {
     slabType = b.getIntegerType(8 * abi::sizeOf(format));
     depth = slabWords * perWord();
-    chooseTile({128, 64, 32}, [](int64_t height, int64_t width) { return height * width / 64.0 + 2.0 * (height + width); });
+    chooseTile({128, 64, 32},
+               [](int64_t height, int64_t width) { return height * width / 64.0 + 2.0 * (height + width); });
   }
 
 private:
@@ -55,7 +56,8 @@ private:
   Values startSums() override { return Values(repeats(rows) * repeats(columns) * 4, b.zeros(sumType)); }
 
   Values fragment(int side, Value slab, Value thread, int64_t repeat, int64_t firstWord) {
-    Value first = b.add(b.multiply(b.add(startOf(side, thread, repeat), groupOf(thread)), pitchWords), b.remainder(thread, 4));
+    Value first =
+        b.add(b.multiply(b.add(startOf(side, thread, repeat), groupOf(thread)), pitchWords), b.remainder(thread, 4));
     Values words;
     for (int64_t word : {firstWord, firstWord + 4}) {
       for (int64_t row = 0; row < covered[side]; row += 8) {
@@ -69,7 +71,9 @@ private:
 
   Values multiply(Value thread, std::array<Value, 2> slabs, ValueRange carried) override {
     using NVVM::MMALayout, NVVM::MMATypes;
-    MMATypes type = format == DType::float16 ? MMATypes::f16 : format == DType::bfloat16 ? MMATypes::bf16 : MMATypes::tf32;
+    MMATypes type = format == DType::float16    ? MMATypes::f16
+                    : format == DType::bfloat16 ? MMATypes::bf16
+                                                : MMATypes::tf32;
     Type result = LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(4, sumType));
     Values sums(carried);
     for (int64_t word = 0; word < slabWords; word += stepWords) {
@@ -80,9 +84,9 @@ private:
         Values left = fragment(rows, slabs[rows], thread, row, word);
         for (int64_t column : llvm::seq(repeats(columns))) {
           MutableArrayRef<Value> four = MutableArrayRef(sums).slice((row * repeats(columns) + column) * 4, 4);
-          Value product = NVVM::MmaOp::create(b, result, left, right[column], four,
-                                              {covered[rows], covered[columns], stepWords * perWord()}, std::nullopt,
-                                              std::nullopt, std::array{type, type}, std::array{MMALayout::row, MMALayout::col});
+          Value product = NVVM::MmaOp::create(
+              b, result, left, right[column], four, {covered[rows], covered[columns], stepWords * perWord()},
+              std::nullopt, std::nullopt, std::array{type, type}, std::array{MMALayout::row, MMALayout::col});
           for (auto [number, sum] : llvm::enumerate(four))
             sum = LLVM::ExtractValueOp::create(b, product, number);
         }
@@ -94,7 +98,8 @@ private:
   void saveSums(Value thread, ValueRange sums, Value tile) override {
     for (int64_t pair : llvm::seq<int64_t>(sums.size() / 2)) {
       Value row = b.add(b.add(startOf(rows, thread, pair / 2 / repeats(columns)), groupOf(thread)), pair % 2 * 8);
-      Value column = b.add(startOf(columns, thread, pair / 2 % repeats(columns)), b.multiply(b.remainder(thread, 4), 2));
+      Value column =
+          b.add(startOf(columns, thread, pair / 2 % repeats(columns)), b.multiply(b.remainder(thread, 4), 2));
       storeShared(vector::FromElementsOp::create(b, VectorType::get(2, sumType), sums.slice(2 * pair, 2)), tile,
                   b.add(b.multiply(row, tilePitch()), column));
     }

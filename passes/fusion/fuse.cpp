@@ -13,9 +13,8 @@ using Roots = llvm::MapVector<Operation *, int64_t>;
 
 /// The kernel is named after its most telling op.
 static Location locationOf(const Cluster &cluster) {
-  auto heavy = llvm::find_if(cluster.members, [](const Cluster::Member &member) {
-    return isa<ContractOp, ReduceOp>(member.root);
-  });
+  auto heavy = llvm::find_if(cluster.members,
+                             [](const Cluster::Member &member) { return isa<ContractOp, ReduceOp>(member.root); });
   return (heavy == cluster.members.end() ? cluster.members.front() : *heavy).root->getLoc();
 }
 
