@@ -11,8 +11,10 @@ gradc_library(gradc_codegen USES gradc_element SOURCES
   cpu/contraction.cpp
   cpu/emit.cpp
   cpu/kernel.cpp
+  cpu/lanes.cpp
   cpu/rows.cpp
   cpu/tiling.cpp
+  cpu/turning.cpp
 )
 
 gradc_library(gradc_cuda USES gradc_codegen gradc_machine SOURCES

@@ -41,6 +41,14 @@ Point Point::along(int axis, Value position, Lanes lanes, int64_t shift) const {
   return inside;
 }
 
+Point Point::inLane(int64_t lane) const {
+  Point single(*b, *nest, buffers, alignments);
+  single.positions = positions;
+  single.known = known;
+  single.positions[laneAxis].second += lane;
+  return single;
+}
+
 Value Point::value(int node) {
   if (Value computed = values.lookup(node))
     return computed;

@@ -20,6 +20,8 @@ public:
   Point at(int axis, mlir::Value position, int64_t shift = 0) const;
   Point at(llvm::ArrayRef<int> axes, llvm::ArrayRef<mlir::Value> positions) const;
   Point along(int axis, mlir::Value position, Lanes lanes, int64_t shift = 0) const;
+  /// A scalar point in one of the lanes, at which nothing has been computed.
+  Point inLane(int64_t lane) const;
   Lanes lanes() const { return currentLanes; }
 
   mlir::Value value(int node);
@@ -36,6 +38,8 @@ public:
   mlir::Value load(int buffer, const Index &address, DType dtype, mlir::Value guard = {});
   /// The int64 value of `index`, in the first lane. It must move by a stride from lane to lane.
   mlir::Value offset(const Index &index);
+  /// One pointer if the lanes are consecutive, and otherwise a vector.
+  mlir::Value pointers(int buffer, const Index &address, mlir::Type element);
   /// Asks the cache for `elements` elements, from `address` on.
   void prefetch(int buffer, const Index &address, DType dtype, int64_t elements, bool forWriting);
 
@@ -48,8 +52,6 @@ private:
   /// In every lane, if it varies. A vector has the narrowest type that fits.
   mlir::Value position(const Index &index);
   mlir::Value variable(int number);
-  /// One pointer if the lanes are consecutive, and otherwise a vector.
-  mlir::Value pointers(int buffer, const Index &address, mlir::Type element);
   int alignmentOf(int buffer, const Index &address, DType dtype) const;
 
   LoopBuilder *b;

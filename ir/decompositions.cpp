@@ -112,6 +112,33 @@ Tensor StandardizeOp::decompose() {
 
 Tensor NormOp::decompose() { return sqrt(sumOver(square(operand()), getDims())); }
 Tensor ExtremeOp::decompose() { return prim::reduce(getCombiner(), operand(), getDims()); }
-Tensor ConvolveOp::decompose() { return WindowContraction(*this).result(); }
+
+/// Where the input is spread out among zeros, each phase of the result meets only some taps of the weight. So it is a
+/// smaller convolution of the input as it is, and nothing is multiplied by those zeros.
+static Tensor convolveByPhases(ConvolveOp op, int64_t along) {
+  Tensor weight = op.operand(1), total;
+  Sliding dense = WindowContraction(op).sliding;
+  int64_t dim = along + 2, spacing = std::exchange(dense.spacings[along], 1), start = dense.starts[along];
+  int64_t size = op.result().size(dim);
+  for (int64_t phase = 0; phase < std::min(spacing, size); ++phase) {
+    int64_t firstTap = llvm::mod(start - phase, spacing);
+    if (firstTap >= weight.size(dim))
+      continue;
+    dense.starts[along] = (start - phase - firstTap) / spacing;
+    Tensor taps = prim::slice(weight, dim, firstTap, llvm::divideCeil(weight.size(dim) - firstTap, spacing), spacing);
+    Shape shape = resized(op.result(), dim, llvm::divideCeil(size - phase, spacing));
+    Tensor part = prim::pad(convolve(op.operand(0), taps, shape, dense, op.getGroups()), dim, phase, size, spacing);
+    total = total ? total + part : part;
+  }
+  return total ? total : prim::full(op.result().shape(), 0, op.result().dtype());
+}
+
+Tensor ConvolveOp::decompose() {
+  constexpr int64_t mostPhases = 16;
+  for (auto [along, spacing] : llvm::enumerate(getSpacings()))
+    if (spacing > 1 && getStrides()[along] == 1 && getDilations()[along] == 1 && product(getSpacings()) <= mostPhases)
+      return convolveByPhases(*this, along);
+  return WindowContraction(*this).result();
+}
 
 } // namespace gradc

@@ -49,6 +49,8 @@ public:
       kernel->setAttr(lanesAttribute, Builder(kernel).getI64IntegerAttr(lanes));
       order = contractionOrder(lanes);
       layOutWeights(lanes);
+    } else if (!kernel.getInner().empty()) {
+      layOutFilters(order);
     }
     if (!options.optimize)
       return;
@@ -87,10 +89,10 @@ private:
       if (!isa<BlockArgument>(access.tensor) || passedAs(access.tensor).getDefiningOp<EmptyOp>())
         continue;
       addStream(layoutOf(symbols, access.tensor), shapeOf(access.tensor), access.index);
-      if (!isa<ContractOp>(root))
-        continue;
-      contract = cast<ContractOp>(root);
-      streams.back().operand = &access != accesses.data();
+      if (isa<ContractOp>(root)) {
+        contract = cast<ContractOp>(root);
+        streams.back().operand = &access != accesses.data();
+      }
       if (ReadOp read = stateBehind(access.tensor); read && options.optimize)
         if (StateOp state = layoutOwner(symbols, read.getState()); !settled.contains(state))
           streams.back().freeState = state;
@@ -187,7 +189,7 @@ private:
     };
     auto weights = operand(operandAlong(lanes)), other = operand(1 - operandAlong(lanes));
     for (const Stream &stream : streams)
-      if (stream.freeState)
+      if (stream.freeState && stream.operand >= 0)
         settled.insert(stream.freeState);
     if (weights == streams.end() || other == streams.end() || !weights->freeState)
       return;
@@ -210,6 +212,16 @@ private:
     setLayout(weights->freeState, layout);
   }
 
+  /// Weights that a reduction reads many times over, as a depthwise convolution does, take the order of its data.
+  void layOutFilters(Dims order) {
+    for (const Stream &stream : streams) {
+      Layout layout = layoutFollowing(order, stream.index);
+      if (stream.freeState && coverage(stream) * 8 <= product(extents) && !llvm::is_sorted(layout.order) &&
+          settled.insert(stream.freeState).second)
+        setLayout(stream.freeState, layout);
+    }
+  }
+
   /// Dimensions of size 1 keep their places.
   static Layout layoutFollowing(Dims order, const Indices &index) {
     Layout layout = Layout::rowMajor(index.size());
@@ -219,7 +231,7 @@ private:
         moving.push_back(dim - index.begin());
     auto *next = moving.begin();
     for (int64_t &dim : layout.order)
-      if (index[dim].asVariable())
+      if (llvm::is_contained(moving, dim))
         dim = *next++;
     return layout;
   }

@@ -1,7 +1,7 @@
 // The register-tiled contraction that serves matrix products and convolutions alike; see tiling.h for its terms. A
 // finished tile goes to scratch memory, still in the first-level cache, and the kernel's other ops run over it there.
 #include "codegen/cpu/tiling.h"
-#include "ir/primitives.h"
+#include "codegen/cpu/turning.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -9,20 +9,6 @@ using namespace mlir;
 
 namespace gradc::cpu {
 namespace {
-
-/// Transposes a square of vectors, by swapping ever smaller blocks across the diagonal.
-void transpose(LoopBuilder &b, MutableArrayRef<Value> rows) {
-  int64_t size = rows.size();
-  for (int64_t block = size / 2; block > 0; block /= 2) {
-    for (int64_t row = 0; row < size; ++row) {
-      if (row & block)
-        continue;
-      Value upper = rows[row], lower = rows[row + block];
-      rows[row] = b.shuffle(upper, lower, size, [&](int64_t i) { return i & block ? size + i - block : i; });
-      rows[row + block] = b.shuffle(upper, lower, size, [&](int64_t i) { return i & block ? size + i : i + block; });
-    }
-  }
-}
 
 class ContractionEmitter {
 public:
@@ -124,6 +110,7 @@ private:
         Piece tile = t.tiles.piece(b, block.point, tileNumber);
         Value slot =
             blocked ? rowOf(sums, b.multiply(arith::SubIOp::create(b, tileNumber, firstTile), t.tileRows())) : sums;
+        b.when(b.equals(blockNumber, t.blocks.pieces() - 1), [&] { prefetchEpilogue(tile, panel); });
         auto multiplyWith = [&](int64_t height) {
           return
               [&, height] { multiply(tile, height, block, panel, slot, blocked ? b.equals(blockNumber, 0) : Value()); };
@@ -222,6 +209,33 @@ private:
       b.when(isFirst, save(false), save(true));
     else
       save(false)();
+  }
+
+  /// Large tensors that the epilogue touches, such as an optimizer's state, arrive while the tile is multiplied.
+  void prefetchEpilogue(const Piece &tile, Panel panel) {
+    constexpr int64_t cachedBytes = 256 << 10;
+    const Nest::Node &result = nest.nodes[nest.contraction];
+    int64_t points = nest.points(nest.axesInOrder(false));
+    if (points * abi::sizeOf(t.dtype) < cachedBytes || t.blockDepth() < 16)
+      return;
+    forPoints(tile, within(t.tiles), {}, [&](Point &row, Value, ValueRange) {
+      Point start = row.at(laneAxis, panel.start);
+      auto prefetch = [&](int buffer, const Index &address, DType dtype, bool writes) {
+        if (nest.axesOf(address) == result.axes && nest.stride(address, laneAxis) == 1 && nest.pickersOf(address).empty())
+          start.prefetch(buffer, address, dtype, panel.columns, writes);
+      };
+      for (const Nest::Store *store : stores)
+        prefetch(store->buffer, store->address, nest.nodes[store->value].dtype, true);
+      for (const Nest::Node &node : nest.nodes)
+        if (node.kind == Nest::Kind::load && !isWritten(node.buffer))
+          prefetch(node.buffer, node.index, node.dtype, false);
+      return Values();
+    });
+  }
+
+  bool isWritten(int buffer) const {
+    auto read = nest.buffers[buffer].tensor.getDefiningOp<ReadOp>();
+    return read && llvm::is_contained(nest.buffers, Buffer{.state = read.getStateAttr()});
   }
 
   /// The epilogue.

@@ -1,6 +1,7 @@
 // The schedule of every kernel but a contraction. At each point of the outer axes it passes over the inner ones, the
 // row, once for each stage of reductions. Vectors run along the row, or across neighbouring rows.
-#include "codegen/cpu/kernel.h"
+#include "codegen/cpu/lanes.h"
+#include "codegen/cpu/turning.h"
 #include "codegen/row.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -21,11 +22,17 @@ struct Pass : RowPass {
 
 class RowEmitter {
 public:
-  RowEmitter(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments)
-      : b(builder), nest(nest), arguments(arguments), outer(nest.axesInOrder(false)), inner(nest.axesInOrder(true)) {
+  RowEmitter(LoopBuilder &builder, const Nest &nest, const LaneChoice &choice, const KernelArguments &arguments)
+      : b(builder), nest(nest), arguments(arguments), outer(nest.axesInOrder(false)), inner(nest.axesInOrder(true)),
+        laneAxis(choice.axis), width(choice.width), cycles(choice.cycles) {
     for (int axis : inner)
       innerSet |= bitOf(axis);
-    chooseLanes();
+    if (laneAxis >= 0) {
+      SmallVector<int> &axes = lanesAlongRow() ? inner : outer;
+      llvm::erase(axes, laneAxis);
+      axes.push_back(laneAxis);
+    }
+    planTurning(choice);
     planPasses();
   }
 
@@ -51,57 +58,23 @@ private:
   bool rounds(int node) const { return nest.nodes[node].combiner == Combiner::add && isFloat(nest.nodes[node].dtype); }
   bool lanesAlongRow() const { return laneAxis >= 0 && nest.axes[laneAxis].inner; }
 
-  /// How many lanes along `axis` fill a register.
-  int64_t nativeLanes(int axis) const {
-    int64_t narrowest = 8;
-    for (const Nest::Node &node : nest.nodes)
-      if (node.axes & bitOf(axis) && node.dtype != DType::boolean)
-        narrowest = std::min(narrowest, std::max<int64_t>(abi::sizeOf(node.dtype), 4));
-    return b.target.vectorBytes / narrowest;
-  }
-
-  double cyclesWithLanes(int axis) const {
-    int64_t lanes = axis < 0 ? 1 : nativeLanes(axis);
-    double share = axis < 0 ? 1 : 1.0 * Sweep{axis, nest.axes[axis].extent, lanes}.steps() / nest.axes[axis].extent;
-    bool inRow = axis >= 0 && nest.axes[axis].inner;
-    double rows = nest.points(outer), perRow = inRow ? rows : rows * share,
-           perPoint = rows * nest.points(inner) * share;
-    double total = perPoint;
-    for (auto [number, node] : llvm::enumerate(nest.nodes)) {
-      double times = alongRow(number) || node.kind == Kind::reduce ? perPoint : node.axes ? perRow : 1;
-      total += times * cyclesFor(nest, number, axis, lanes) + (inRow && node.kind == Kind::reduce ? 8 * rows : 0);
-    }
-    for (const Nest::Store &store : nest.stores)
-      total += (store.inner ? perPoint : perRow) * cyclesFor(nest, store.address, axis, lanes);
-    return total;
-  }
-
-  void chooseLanes() {
-    SmallVector<int> candidates{-1};
-    llvm::append_range(candidates, llvm::reverse(outer));
-    if (!nest.sequential)
-      llvm::append_range(candidates, llvm::reverse(inner));
-    laneAxis = *llvm::min_element(candidates, [&](int a, int c) { return cyclesWithLanes(a) < cyclesWithLanes(c); });
-    cycles = cyclesWithLanes(laneAxis);
-    if (laneAxis < 0)
-      return;
-    SmallVector<int> &axes = lanesAlongRow() ? inner : outer;
-    llvm::erase(axes, laneAxis);
-    axes.push_back(laneAxis);
-
-    // Several registers at a time hide latency, until they no longer fit.
-    int64_t native = nativeLanes(laneAxis), extent = nest.axes[laneAxis].extent;
-    double perStep = cycles * native / nest.points(outer) / nest.points(inner);
-    int64_t room = b.target.vectorRegisters;
-    width = native * (perStep > 4 * room ? 1 : inner.empty() || perStep > room ? 2 : 4);
-    bool sharesRows = cycles >= worthThreads && !lanesAlongRow() && outer.size() == 1;
-    while (width > native && width > (sharesRows ? extent / 2 : extent))
-      width /= 2;
-  }
-
   SmallVector<Sweep> sweepsOver(ArrayRef<int> axes) const {
     return llvm::map_to_vector(
         axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent, axis == laneAxis ? width : 1}; });
+  }
+
+  void planTurning(const LaneChoice &choice) {
+    auto room = [&](int buffer, const Index &address, DType dtype) {
+      TurnedRows rows{buffer, address, dtype, choice.turnedRow, scratchBytes, width};
+      scratchBytes += rows.bytes(nest);
+      return rows;
+    };
+    for (auto [number, node] : llvm::enumerate(nest.nodes))
+      if (choice.turns(nest, node))
+        turnedLoads.insert({number, room(node.buffer, node.index, node.dtype)});
+    for (const Nest::Store &store : nest.stores)
+      if (choice.turns(nest, store))
+        turnedStores.insert({&store, room(store.buffer, store.address, nest.nodes[store.value].dtype)});
   }
 
   void planPasses() {
@@ -161,7 +134,8 @@ private:
     const Nest::Store *store = storedAt.lookup(node);
     if (!store)
       return b.elements.fromMemory(b.load(scratchFor(point, node), b.elements.memoryType(dtype), lanes), dtype);
-    Value loaded = point.load(store->buffer, store->address, dtype);
+    Value loaded = turnedStores.contains(store) ? turnedStores.find(store)->second.load(b, point, arguments.scratch)
+                                                : point.load(store->buffer, store->address, dtype);
     return lanes.width == point.lanes().width ? loaded : vector::ExtractOp::create(b, loaded, 0);
   }
 
@@ -192,6 +166,10 @@ private:
     Lanes lanes = !lanesAlongRow()                 ? row.lanes()
                   : sweeps.back().wholeSteps() > 0 ? Lanes{width, width}
                                                    : sweeps.back().tail();
+    for (const auto &[node, rows] : turnedLoads) {
+      rows.fill(b, nest, row, arguments.scratch);
+      row.redirect(node, [this, &turned = rows](Point &point) { return turned.load(b, point, arguments.scratch); });
+    }
     for (const Pass &pass : passes) {
       for (int node : pass.recalled)
         row.redirect(node, [this, node](Point &point) { return recall(point, node); });
@@ -199,6 +177,8 @@ private:
       for (auto [node, total] : llvm::zip_equal(pass.reductions, totals))
         row.define(node, lanesAlongRow() ? acrossLanes(b, nest.nodes[node], total) : total);
     }
+    for (const auto &[store, rows] : turnedStores)
+      rows.drain(b, nest, row, arguments.scratch);
     row.store(storesAfterRow(nest));
   }
 
@@ -215,8 +195,8 @@ private:
     int64_t steps = Partition::stepsOf(sweeps), block = llvm::divideCeil(longestRun, steps / sweep.steps());
     auto runSteps = [&](Value begin, Value end, ValueRange carried) {
       auto whole = [&](Value step, ValueRange values) { return run(step, {sweep.width, sweep.width}, values); };
-      // A pooling window is too short for a loop to pay.
-      return b.loop(begin, end, carried, whole, steps <= 4 && steps * nest.nodes.size() <= 96 ? steps : 1);
+      // A window is too short for a loop to pay.
+      return b.loop(begin, end, carried, whole, steps <= 9 && steps * nest.nodes.size() <= (laneAxis < 0 || lanesAlongRow() ? 64 : 256) ? steps : 1);
     };
     Values results;
     if (steps > 2 * longestRun && !nest.sequential &&
@@ -242,7 +222,14 @@ private:
     for (int node : pass.kept)
       b.store(b.elements.toMemory(point.value(node), nest.nodes[node].dtype), scratchFor(point, node),
               keptLanes(point, node));
-    point.store(pass.stores);
+    SmallVector<const Nest::Store *> direct;
+    for (const Nest::Store *store : pass.stores) {
+      if (auto turned = turnedStores.find(store); turned != turnedStores.end())
+        turned->second.store(b, point, arguments.scratch, point.vector(store->value));
+      else
+        direct.push_back(store);
+    }
+    point.store(direct);
     return next;
   }
 
@@ -251,9 +238,9 @@ private:
   const KernelArguments &arguments;
   SmallVector<int> outer, inner;
   AxisSet innerSet = 0;
-  int laneAxis = -1;
-  int64_t width = 1;
-  double cycles = 0;
+  int laneAxis;
+  int64_t width;
+  double cycles;
   Partition tasks;
 
   std::vector<Pass> passes;
@@ -261,13 +248,17 @@ private:
   SmallVector<int> early;
   DenseMap<int, const Nest::Store *> storedAt;
   DenseMap<int, int64_t> scratchAt;
+  llvm::MapVector<int, TurnedRows> turnedLoads;
+  llvm::MapVector<const Nest::Store *, TurnedRows> turnedStores;
   int64_t scratchBytes = 0;
 };
 
 } // namespace
 
 KernelNeeds emitRows(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments) {
-  return RowEmitter(builder, nest, arguments).run();
+  Nest shaped = nest;
+  LaneChoice choice = chooseLanes(shaped, builder.target);
+  return RowEmitter(builder, shaped, choice, arguments).run();
 }
 
 } // namespace gradc::cpu

@@ -128,6 +128,8 @@ private:
         bool oneReader = use.get().hasOneUse() || llvm::all_equal(use.get().getUsers());
         if (sharedView || repeats(use) || !oneReader || (!use.get().hasOneUse() && !op.hasTrait<Pointwise>()))
           shared.insert(use.get());
+        if (isa<WindowOp>(op) ? repeats(use) : sharedView && overlapped.contains(op.getResult(0)))
+          overlapped.insert(use.get());
       }
     }
     return shared;
@@ -158,6 +160,8 @@ private:
       return true;
     if (!options.optimize)
       return false;
+    if (!expression.constant && overlapped.contains(op->getResult(0)))
+      return false;
     if (expression.constant)
       return expression.ops <= cheapExpression;
     if (!shared.contains(op->getResult(0)))
@@ -168,6 +172,8 @@ private:
   Block &block;
   const PassOptions &options;
   DenseSet<Operation *> stored;
+  /// What windows read so often that no op is cheap enough to repeat.
+  DenseSet<Value> overlapped;
   DenseMap<Value, Expression> inlined;
 };
 
