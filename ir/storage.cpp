@@ -16,6 +16,10 @@ static std::string attributeFor(OpResult result, StringRef name) {
 
 Layout Layout::rowMajor(int64_t rank) { return {prim::otherDims(rank, {})}; }
 
+int64_t Layout::room(Dims shape) const {
+  return panel == 0 ? product(shape) : product(shape) / shape[order.back()] * llvm::alignTo(shape[order.back()], panel);
+}
+
 Index Layout::address(IndexSpace &space, Dims shape, const Indices &index) const {
   Indices coordinates;
   Shape sizes;

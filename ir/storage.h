@@ -8,11 +8,13 @@ namespace gradc {
 struct Layout {
   /// The dimensions, from the slowest in memory to the fastest.
   Shape order;
-  /// If not zero, the fastest dimension is cut into panels this wide, and each panel is stored whole.
+  /// If not zero, the fastest dimension is cut into panels this wide, and each panel is stored whole. A
+  /// single panel may be wider than the dimension.
   int64_t panel = 0;
 
   static Layout rowMajor(int64_t rank);
-  /// In elements.
+  /// Both in elements.
+  int64_t room(Dims shape) const;
   Index address(IndexSpace &space, Dims shape, const Indices &index) const;
 };
 

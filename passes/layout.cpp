@@ -206,9 +206,13 @@ private:
     Layout layout = Layout::rowMajor(weights->index.size());
     llvm::stable_sort(layout.order, [&](int64_t a, int64_t b) { return slowness(a) > slowness(b); });
     int64_t panel = laneCount() * options.vectorRegisters / 8;
-    if (!options.gpu && *fast == axes[lanes] && extents[lanes] > panel && extents[lanes] % panel == 0 &&
-        weights->freeState.getType().getDimSize(layout.order.back()) == extents[lanes])
+    int64_t width = weights->freeState.getType().getDimSize(layout.order.back());
+    // Failing that, rows start on a cache line, so that no two threads update the same line.
+    int64_t line = 64 / abi::sizeOf(contract.result().dtype());
+    if (!options.gpu && *fast == axes[lanes] && width == extents[lanes] && width > panel && width % panel == 0)
       layout.panel = panel;
+    else if (!options.gpu && width > line && width % line != 0)
+      layout.panel = llvm::alignTo(width, line);
     setLayout(weights->freeState, layout);
   }
 

@@ -105,10 +105,11 @@ void planBlock(Block &block, Arena &arena) {
 
 LogicalResult planMemory(ModuleOp module, const PassOptions &) {
   Builder builder(module);
+  SymbolTable symbols(module);
   int64_t offset = 0;
   for (auto state : module.getOps<StateOp>()) {
     state->setAttr(offsetAttribute, builder.getI64IntegerAttr(offset));
-    offset += roomFor(state.getType());
+    offset += roomFor(state.getType().clone(layoutOf(symbols, state.getSymName()).room(state.getType().getShape())));
   }
   module->setAttr(bytesAttribute, builder.getI64IntegerAttr(offset));
   for (auto entry : module.getOps<EntryOp>())
@@ -125,7 +126,7 @@ StatePlace placeOfState(Operation *op) {
   Indices index;
   for (auto [dim, size] : llvm::enumerate(state.getType().getShape())) {
     int64_t panel = layout.panel != 0 && dim == layout.order.back() ? layout.panel : 0;
-    Shape pieces = panel ? Shape{size / panel, panel} : Shape{size};
+    Shape pieces = panel != 0 && panel < size ? Shape{size / panel, panel} : Shape{size};
     Indices variables;
     for (int64_t extent : pieces)
       variables.push_back(Index::of(space.addVariable(extent)));

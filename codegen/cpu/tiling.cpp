@@ -45,7 +45,11 @@ static double chooseTiles(Tiling &tiling, ArrayRef<Sweep> rows, int64_t depth, c
     for (int64_t height = std::min((target.vectorRegisters - spareRegisters) / vectors - 1, mostRows); height > 0;
          --height) {
       Partition tiles = Partition::into(rows, height);
-      if (double cycles = totalCycles(tiles, panels, tiling.lanes, depth); cycles < best) {
+      double cycles = totalCycles(tiles, panels, tiling.lanes, depth);
+      // Two threads that share a panel of weights take it from each other at every update.
+      if (panels.steps() == 3 || panels.steps() == 5)
+        cycles *= 1.05;
+      if (cycles < best) {
         best = cycles;
         tiling.tiles = tiles;
         tiling.panels = panels;

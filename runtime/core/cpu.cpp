@@ -57,7 +57,16 @@ int run(Model *model, decltype(Entry::run) function, void *const *tensors) {
 }
 
 [[gnu::always_inline]] int call(Model *model, const Entry &entry, void *const *tensors) {
-  return run(model, entry.run, tensors);
+  Pool *pool = model->frame.pool;
+  if (!program.parallel || !pool)
+    return run(model, entry.run, tensors);
+  int status = ok;
+  paceOf(pool, &entry - program.entries.items).call([&](bool alone) {
+    model->frame.pool = alone ? nullptr : pool;
+    status = run(model, entry.run, tensors);
+  });
+  model->frame.pool = pool;
+  return status;
 }
 
 } // namespace gradc::core::device

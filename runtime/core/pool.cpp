@@ -41,12 +41,6 @@ void relax() {
 #endif
 }
 
-int64_t nanoseconds() {
-  system::Time time;
-  system::now(system::monotonicClock, &time);
-  return time.seconds * 1'000'000'000 + time.nanoseconds;
-}
-
 struct Job {
   int64_t number;
   abi::Kernel kernel;
@@ -122,6 +116,8 @@ public:
     }
   }
 
+  alignas(lineBytes) Pace paces[4];
+
 private:
   static constexpr int64_t stopping = -1;
 
@@ -168,8 +164,8 @@ private:
         relax();
       }
       if (deadline == 0) {
-        deadline = nanoseconds() + patienceNanoseconds;
-      } else if (nanoseconds() > deadline) {
+        deadline = system::nanoseconds() + patienceNanoseconds;
+      } else if (system::nanoseconds() > deadline) {
         asleep.store(1, __ATOMIC_SEQ_CST);
         if (posted.load(__ATOMIC_SEQ_CST) == last)
           system::call(system::futexCall, &asleep, system::futexWait, 1, nullptr);
@@ -205,7 +201,24 @@ namespace gradc::core {
 
 abi::Pool *startPool(int threads, int64_t scratchBytes) { return abi::Pool::start(threads, scratchBytes); }
 
+Pace &paceOf(abi::Pool *pool, int64_t entry) { return pool->paces[entry % (sizeof pool->paces / sizeof(Pace))]; }
+
 void stopPool(abi::Pool *pool) { pool->stop(); }
+
+/// The processors' worth of time that the container's cgroup allows, or zero if it sets no limit.
+static int64_t quota() {
+  auto read = [](const char *path, int64_t *first, int64_t *second) {
+    if (void *file = system::openFile(path, "re")) {
+      system::scan(file, "%ld %ld", first, second);
+      system::closeFile(file);
+    }
+  };
+  int64_t time = 0, period = 0;
+  read("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &time, &period);
+  read("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, &time);
+  read("/sys/fs/cgroup/cpu.max", &time, &period);
+  return time > 0 && period > 0 ? (time + period - 1) / period : 0;
+}
 
 int usableProcessors() {
   uint64_t mask[128] = {};
@@ -213,7 +226,8 @@ int usableProcessors() {
   int count = 0;
   for (uint64_t word : mask)
     count += __builtin_popcountll(word);
-  return count > 0 ? count : 1;
+  int64_t allowed = quota();
+  return count <= 0 ? 1 : allowed > 0 && allowed < count ? allowed : count;
 }
 
 } // namespace gradc::core

@@ -1,13 +1,15 @@
 // The threads that share a kernel's tasks.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/core/pace.h"
 
 namespace gradc::core {
 
 /// `threads` counts the caller. Null if the system refuses the memory or the threads.
 abi::Pool *startPool(int threads, int64_t scratchBytes);
 void stopPool(abi::Pool *pool);
+Pace &paceOf(abi::Pool *pool, int64_t entry);
+/// By the affinity mask and the cgroup's quota.
 int usableProcessors();
 
 } // namespace gradc::core

@@ -36,5 +36,14 @@ void *findSymbol(void *library, const char *name) asm("dlsym");
 const char *libraryError() asm("dlerror");
 int compare(const char *a, const char *b) asm("strcmp");
 int print(char *buffer, Size bytes, const char *format, __builtin_va_list arguments) asm("vsnprintf");
+void *openFile(const char *path, const char *mode) asm("fopen");
+int scan(void *file, const char *format, ...) asm("fscanf");
+int closeFile(void *file) asm("fclose");
+
+inline int64_t nanoseconds() {
+  Time time;
+  now(monotonicClock, &time);
+  return time.seconds * 1'000'000'000 + time.nanoseconds;
+}
 
 } // namespace gradc::core::system
