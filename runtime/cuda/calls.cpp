@@ -233,7 +233,7 @@ void gradc_launch(Frame *frame, int64_t kernel, void *const *buffers) {
   // The driver takes the address of each argument.
   auto *arguments = static_cast<void **>(__builtin_alloca(shape.buffers * sizeof(void *)));
   for (int64_t i = 0; i < shape.buffers; ++i)
-    arguments[i] = const_cast<void **>(buffers + i);
+    arguments[i] = static_cast<void *>(const_cast<void **>(buffers + i));
   gpu.driver.check(gpu.driver.cuLaunchKernel(gpu.functions[kernel], shape.blocks, 1, 1, shape.threads, 1, 1,
                                              shape.sharedBytes, gpu.sideStream, arguments, nullptr),
                    "launch a kernel");
