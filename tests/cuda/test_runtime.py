@@ -4,17 +4,16 @@ import os
 import re
 import shutil
 import sys
-import sysconfig
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.commands import EXAMPLES, IRIS, call, node, refusal, result, write_graph
+from test_simulated import PTXAS
 
 HERE = Path(__file__).parent
 CUDA = ["--target", "cuda"]
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
-PTXAS_FOLDER = Path(sysconfig.get_path("purelib")) / "nvidia/cuda_nvcc/bin"
 
 
 @pytest.fixture(autouse=True)
@@ -219,7 +218,7 @@ def test_inspect_lists_the_kernels(gradc):
     assert "nvvm." in call(gradc, "inspect", graph, *CUDA, "--stage", "gpu").stdout
     with_ptxas, without = (
         call(gradc, "inspect", graph, *CUDA, "--stage", "kernels", env={"PATH": path}).stdout.splitlines()
-        for path in (str(PTXAS_FOLDER), ".")
+        for path in (str(PTXAS.parent), ".")
     )
     blocks, threads, shared, registers, spilled = map(int, with_ptxas[1].split()[:5])
     assert blocks > 1 and threads == 256 and shared > 0 and 16 < registers < 256 and spilled == 0
