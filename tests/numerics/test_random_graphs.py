@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.commands import node
 from support.programs import Program, declared
 from support.random_graphs import RandomGraph
 
@@ -23,8 +24,13 @@ def graph_of(seed):
 
 def joined(graphs):
     data = {name: array for graph in graphs for name, array in graph.data.items()}
-    nodes = [node for graph in graphs for node in graph.nodes]
-    return {"inputs": declared(data), "nodes": nodes, "outputs": [name for g in graphs for name in g.outputs]}, data
+    inputs = declared(data)
+    return {
+        "parameters": {name: inputs.pop(name) | {"value": 0} for graph in graphs for name in graph.parameters},
+        "inputs": inputs,
+        "nodes": [each for graph in graphs for each in graph.nodes],
+        "outputs": [name for graph in graphs for name in graph.outputs],
+    }, data
 
 
 def assert_close(actual, expected, dtype, name):
@@ -56,6 +62,25 @@ def check(gradc, folder, graphs):
     return results
 
 
+def check_training(gradc, folder, graphs):
+    """A step, whose updates are fused and in place, must move each parameter against the gradient that `forward` gives."""
+    source, data = joined(graphs)
+    if not source["parameters"]:
+        return
+    source["nodes"] += [node("losses", "stack", [graph.loss.name for graph in graphs]), node("loss", "sum", "losses")]
+    program = Program(gradc, folder / "trained", source | {"loss": "loss", "optimizer": {"name": "SGD", "lr": 1}})
+    gradients = program(data)
+    program(data, "--entry", "train_step", "--save", folder / "stepped.npz")
+    with np.load(folder / "stepped.npz") as stepped:
+        for name in source["parameters"]:
+            assert_close(data[name] - stepped[name], gradients[f"{name}_grad"], data[name].dtype.name, name)
+
+
+@pytest.mark.parametrize("first", range(200, 240, GRAPHS_IN_A_FILE))
+def test_random_training_steps(gradc, tmp_path, first):
+    check_training(gradc, tmp_path, [graph_of(seed) for seed in range(first, first + GRAPHS_IN_A_FILE)])
+
+
 @pytest.mark.parametrize("first", range(0, 200, GRAPHS_IN_A_FILE))
 def test_random_graphs(gradc, tmp_path, first):
     check(gradc, tmp_path, [graph_of(seed) for seed in range(first, first + GRAPHS_IN_A_FILE)])
@@ -63,7 +88,9 @@ def test_random_graphs(gradc, tmp_path, first):
 
 def failures(gradc, folder, seeds):
     try:
-        check(gradc, folder, [graph_of(seed) for seed in seeds])
+        graphs = [graph_of(seed) for seed in seeds]
+        check(gradc, folder, graphs)
+        check_training(gradc, folder, graphs)
         return []
     except AssertionError as error:
         alone = [found for seed in seeds if len(seeds) > 1 for found in failures(gradc, folder, [seed])]

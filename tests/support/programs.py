@@ -12,15 +12,17 @@ def declared(data):
 
 class Program:
     def __init__(self, gradc, path, graph, *options):
-        self.path = path
+        self.path, self.parameters = path, {} if isinstance(graph, str) else graph.get("parameters", {})
         source = path.with_suffix(".mlir" if isinstance(graph, str) else ".json")
         source.write_text(graph if isinstance(graph, str) else json.dumps(graph))
         call(gradc, "compile", source, "-o", path, *options)
 
     def __call__(self, data, *options):
-        inputs, outputs = self.path.with_suffix(".in.npz"), self.path.with_suffix(".out.npz")
-        np.savez(inputs, **data)
-        call(self.path, "run", inputs, "--out", outputs, *options)
+        """`data` gives the inputs, and also the parameters if the graph has any."""
+        inputs, weights, outputs = (self.path.with_suffix(f".{kind}.npz") for kind in ("in", "weights", "out"))
+        np.savez(inputs, **{name: array for name, array in data.items() if name not in self.parameters})
+        np.savez(weights, **{name: data[name] for name in self.parameters})
+        call(self.path, "run", inputs, *(["--weights", weights] if self.parameters else []), "--out", outputs, *options)
         with np.load(outputs) as results:
             return dict(results)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 SIZES = [1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 33, 64, 67, 130]
-MOST_ELEMENTS = 20_000
+# One graph in eight is large enough for threads, packing and sums in blocks.
+LARGE_SIZES = [*SIZES, 96, 128, 200, 257, 384, 1000, 2100, 9001]
 MOST_DIMS = 5
 
 
@@ -31,12 +32,13 @@ class Value:
 class RandomGraph:
     """Random ops, a weighted sum of their results as `loss`, and its gradient for each of `variables`."""
 
-    def __init__(self, seed, dtype, steps=None):
+    def __init__(self, seed, dtype):
         self.seed, self.dtype = seed, dtype
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.nodes, self.data, self.variables, self.read = [], {}, [], set()
-        self.pool = [self.variable(self.shape(self.random.randint(1, 4)))]
-        for _ in range(steps or self.random.randint(2, 8)):
+        self.sizes, self.most = (LARGE_SIZES, 600_000) if self.chance(1 / 8) else (SIZES, 20_000)
+        self.pool = [self.variable(self.shape(self.random.randint(1, 4), self.most // 6))]
+        for _ in range(self.random.randint(2, 8)):
             self.grow()
 
         kept = [v for v in self.pool[1:] if v.name not in self.read or self.chance(0.15)]
@@ -51,18 +53,21 @@ class RandomGraph:
                 "args": [self.loss.name, [x.name for x in self.variables]],
             }
         )
+        # The compiler chooses the layout of these.
+        self.parameters = [x.name for x in self.variables if self.chance(0.5)]
         # What is not an output is free to be fused away.
         self.outputs = [v.name for v in (self.loss, *self.gradients, *(v for v in kept if self.chance(0.5)))]
 
     def grow(self):
         makers = [(self.unary, 3), (self.binary, 5), (self.view, 6), (self.assemble, 2), (self.reduce, 3)]
         makers += [(self.along, 2), (self.contract, 4), (self.look_up, 2), (self.convolve, 1), (self.derive, 1)]
+        makers += [(self.mix_types, 1), (self.recur, 0.7)]
         while True:
             marks = len(self.nodes), len(self.variables), dict(self.data), set(self.read)
             source = self.pool[-1] if self.chance(0.7) else self.random.choice(self.pool)
             (maker,) = self.random.choices(*zip(*makers, strict=True))
             result = maker(source)
-            if result and result.size <= MOST_ELEMENTS and result.rank <= MOST_DIMS:
+            if result and result.size <= self.most and result.rank <= MOST_DIMS:
                 return self.pool.append(result)
             del self.nodes[marks[0] :], self.variables[marks[1] :]
             self.data, self.read = marks[2:]
@@ -73,8 +78,8 @@ class RandomGraph:
     def one_of(self, words):
         return self.random.choice(words.split())
 
-    def shape(self, rank, most=3000):
-        while math.prod(shape := tuple(self.random.choices(SIZES, k=rank))) > most:
+    def shape(self, rank, most):
+        while math.prod(shape := tuple(self.random.choices(self.sizes, k=rank))) > most:
             pass
         return shape
 
@@ -111,6 +116,12 @@ class RandomGraph:
         name = f"g{self.seed}_{len(self.nodes)}"
         self.nodes.append({"name": name, "op": op, "args": encode(args), "kwargs": kwargs})
         return Value(name, tuple(shape))
+
+    def first_of(self, count, op, shape, *args):
+        """An op with `count` results."""
+        result = self.op(op, shape, *args)
+        self.nodes[-1]["name"] = [result.name, *(f"{result.name}_{i}" for i in range(1, count))]
+        return result
 
     def averaged(self, x, terms):
         return x if terms < 4 else self.op("mul", x.shape, x, 1 / terms**0.75)
@@ -221,7 +232,10 @@ class RandomGraph:
     def reduce(self, x):
         if not x.rank:
             return None
-        op = self.one_of("sum sum mean logsumexp var amax")
+        op = self.one_of("sum sum mean logsumexp var amax cross_entropy")
+        if op == "cross_entropy":
+            shape = x.shape[:1] + x.shape[2:]
+            return self.op(op, shape, x, self.positions(shape, x.shape[1]), reduction="none") if x.rank > 1 else None
         dims, keep = self.dims(x), self.chance(0.5)
         shape = [1 if d in dims else size for d, size in enumerate(x.shape) if keep or d not in dims]
         if op == "amax":
@@ -235,7 +249,9 @@ class RandomGraph:
     def along(self, x):
         if not x.rank:
             return None
-        op, dim = self.one_of("softmax log_softmax cumsum layer_norm"), self.random.randrange(x.rank)
+        op, dim = self.one_of("softmax log_softmax cumsum layer_norm sort"), self.random.randrange(x.rank)
+        if op == "sort":
+            return self.first_of(2, op, x.shape, self.untied(x), dim) if x.size < 200 else None
         if op == "layer_norm":
             shape = x.shape[dim:]
             return self.op(op, x.shape, x, shape, self.operand(shape), self.operand(shape), eps=0.1)
@@ -244,7 +260,9 @@ class RandomGraph:
 
     def contract(self, x):
         if x.rank and self.chance(0.5):
-            inner, outer = x.shape[-1], self.random.choice(SIZES)
+            inner, outer = x.shape[-1], self.random.choice(self.sizes)
+            if inner * outer > self.most:
+                return None
             shape = x.resized(x.rank - 1, outer)
             if self.chance(0.5):
                 return self.averaged(self.op("matmul", shape, x, self.operand((inner, outer))), inner)
@@ -260,7 +278,7 @@ class RandomGraph:
         result = [label for label in sizes if label not in summed]
         self.random.shuffle(right)
         self.random.shuffle(result)
-        if math.prod(sizes[label] for label in right) > MOST_ELEMENTS:
+        if math.prod(sizes[label] for label in right) > self.most:
             return None
         equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
         operands = [x, self.operand([sizes[label] for label in right])]
@@ -303,6 +321,27 @@ class RandomGraph:
         weight, shape = self.operand(filters + (width,) * dims), (batch, each * groups, *image)
         result = self.op(f"{kind}{dims}d", shape, x, weight, dilation=dilation, groups=groups, **options)
         return self.averaged(result, channels // groups * width**dims)
+
+    def mix_types(self, x):
+        """Scales by exact arithmetic in a narrower type."""
+        dtype, order = self.one_of("int8 uint8 int16 int32 int64 bool float16"), list(range(x.rank))[::-1]
+        y = self.input(np.asarray(self.numbers.integers(0, 4, x.shape[::-1]), dtype))
+        y = self.op("permute", x.shape, y, order)
+        if x.rank:
+            y = self.op(self.one_of("add mul maximum"), x.shape, y, self.op("flip", x.shape, y, self.dims(x)))
+        return self.op("mul", x.shape, x, self.averaged(self.op("to", x.shape, y, dtype=self.dtype), 8))
+
+    def recur(self, x):
+        if x.rank != 3 or max(x.shape) > 70:
+            return None
+        op, gates, states = self.random.choice([("rnn_tanh", 1, 1), ("gru", 3, 1), ("lstm", 4, 2)])
+        hidden, batch_first, directions = self.random.choice(SIZES[:15]), self.chance(0.5), self.random.randint(1, 2)
+        start = [self.operand((directions, x.shape[not batch_first], hidden)) for _ in range(states)]
+        sizes = [x.shape[2], hidden] * directions
+        weights = [self.averaged(self.operand((gates * hidden, size)), size) for size in sizes]
+        options = False, 1, 0.0, False, directions == 2, batch_first
+        shape = x.resized(2, directions * hidden)
+        return self.first_of(1 + states, op, shape, x, start if states == 2 else start[0], weights, *options)
 
     def derive(self, x):
         """The graph's own gradient then becomes a derivative of higher order."""
