@@ -68,6 +68,16 @@ def test_a_surrogate_steers_every_kind_of_derivative(gradc, tmp_path):
         np.testing.assert_allclose(results[name], expected, 1e-14, err_msg=name)
 
 
+def test_a_gradient_reaches_a_constant_inside_a_loop(gradc, tmp_path):
+    nodes = [
+        node("_one", "ones", [1, 1]),
+        node(["_y", "_h"], "rnn_relu", "x", "start", ["w", "_one"], False, 1, 0, False, False, False),
+        node("slope", "grad", "_h", "_one"),
+    ]
+    data = {"x": np.float32([[1], [2], [4]]), "start": np.float32([[0]]), "w": np.float32([[1]])}
+    assert evaluate(gradc, tmp_path / "constant", data, nodes)["slope"] == 2 * 1 + 2
+
+
 NESTED_LOOPS = """
 !s = tensor<f64>
 !row = tensor<2xf64>

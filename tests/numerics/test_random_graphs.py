@@ -63,7 +63,7 @@ def check(gradc, folder, graphs):
 
 
 def check_training(gradc, folder, graphs):
-    """A step, whose updates are fused and in place, must move each parameter against the gradient that `forward` gives."""
+    """A step, fused and in place, must move each parameter against the gradient that `forward` gives."""
     source, data = joined(graphs)
     if not source["parameters"]:
         return

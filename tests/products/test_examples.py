@@ -20,6 +20,16 @@ def test_iris(gradc):
     assert accuracy(EXAMPLES / "train_iris.py", gradc, ".") >= 0.93
 
 
+def test_the_spring_follows_its_equation(gradc):
+    output = call(sys.executable, EXAMPLES / "train_spring.py", gradc, ".").stdout
+    assert float(re.search(r"largest error: (.*)", output)[1]) < 0.01
+
+
+def test_the_echo_remembers_the_call_before(gradc):
+    output = call(sys.executable, EXAMPLES / "train_echo.py", gradc, ".").stdout
+    assert re.findall(r'"echo": \[\[(.*)]]', output)[1:] == ["3, 1, 4", "1, 5, 9", "2, 6, 5"]
+
+
 @pytest.mark.parametrize("model", ["mlp", "cnn"])
 def test_fashion_learns_noisy_patterns(gradc, model):
     random = np.random.default_rng(0)
