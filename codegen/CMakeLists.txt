@@ -12,6 +12,7 @@ gradc_library(gradc_codegen USES gradc_element SOURCES
   cpu/emit.cpp
   cpu/kernel.cpp
   cpu/lanes.cpp
+  cpu/operands.cpp
   cpu/rows.cpp
   cpu/tiling.cpp
   cpu/turning.cpp

@@ -41,11 +41,11 @@ Point Point::along(int axis, Value position, Lanes lanes, int64_t shift) const {
   return inside;
 }
 
-Point Point::inLane(int64_t lane) const {
+Point Point::moved(int axis, int64_t steps) const {
   Point single(*b, *nest, buffers, alignments);
   single.positions = positions;
   single.known = known;
-  single.positions[laneAxis].second += lane;
+  single.positions[axis].second += steps;
   return single;
 }
 

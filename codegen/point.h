@@ -20,8 +20,9 @@ public:
   Point at(int axis, mlir::Value position, int64_t shift = 0) const;
   Point at(llvm::ArrayRef<int> axes, llvm::ArrayRef<mlir::Value> positions) const;
   Point along(int axis, mlir::Value position, Lanes lanes, int64_t shift = 0) const;
-  /// A scalar point in one of the lanes, at which nothing has been computed.
-  Point inLane(int64_t lane) const;
+  /// A scalar point some steps further along `axis`, at which nothing has been computed.
+  Point moved(int axis, int64_t steps) const;
+  Point inLane(int64_t lane) const { return moved(laneAxis, lane); }
   Lanes lanes() const { return currentLanes; }
 
   mlir::Value value(int node);

@@ -77,10 +77,10 @@ protected:
   /// The fields of abi::Frame are as wide on every target as here.
   mlir::Value field(size_t offset) { return b.bytesAfter(frame, offset); }
 
-  mlir::Value frame, scratch;
+  mlir::Value frame, state, scratch;
 
 private:
-  mlir::Value state, arena;
+  mlir::Value arena;
 };
 
 /// Writes `pointers` into a list on the stack of the function that is being built.

@@ -90,6 +90,7 @@ Target Target::find(const std::string &tripleName, const std::string &cpu) {
       TargetRegistry::lookupTarget(triple, error)->createMCSubtargetInfo(triple, target.cpu, target.features));
   target.hasFma = processor->checkFeatures("+fma");
   target.hasAvx512 = processor->checkFeatures("+avx512f,+avx512vl,+avx512bw,+avx512dq");
+  target.hasBf16 = target.hasAvx512 && processor->checkFeatures("+avx512bf16");
   target.vectorBytes = target.hasAvx512 ? 64 : processor->checkFeatures("+avx2") ? 32 : 16;
   target.vectorRegisters = target.hasAvx512 ? 32 : 16;
   return target;

@@ -14,6 +14,9 @@ struct Target {
   bool hasFma = false;
   /// Masked loads and stores, mask registers, `scalef` and `getexp`.
   bool hasAvx512 = false;
+  bool hasBf16 = false;
+  /// Large float32 contractions round their factors to bfloat16, for the dot product that `hasBf16` stands for.
+  bool multipliesInBf16 = false;
 
   /// Empty names mean this machine's. Throws UserError for a name that LLVM does not know.
   static Target find(const std::string &triple, const std::string &cpu);

@@ -22,9 +22,9 @@ std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options) {
   if (std::error_code error = sys::fs::status("/proc/self/exe", compiler))
     throw UserError("gradc: error: cannot find its own file: " + error.message());
   const Target &target = options.target;
-  key << formatv("{0} {1} {2} {3} {4} {5}\n", compiler.getSize(),
+  key << formatv("{0} {1} {2} {3} {4} {5} {6}\n", compiler.getSize(),
                  compiler.getLastModificationTime().time_since_epoch().count(), target.triple, target.cpu,
-                 target.features, options.optimize);
+                 target.features, target.multipliesInBf16, options.optimize);
   if (options.gpu)
     key << formatv("sm_{0} {1}\n", options.gpu->architecture, static_cast<int>(options.gpu->precision));
   if (mlir::failed(mlir::writeBytecodeToFile(graph, key)))

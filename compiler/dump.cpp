@@ -60,12 +60,12 @@ LogicalResult verifyProgram(ModuleOp graph) {
   if (walk.wasInterrupted())
     return failure();
 
-  llvm::StringSet<> unused{"forward", "gradients", "apply", "train_step", machine::initializeEntry};
+  llvm::StringSet<> unused{"forward", "gradients", "apply", "train_step", machine::initializeEntry, prepareEntry};
   for (EntryOp entry : graph.getOps<EntryOp>()) {
     if (!unused.erase(entry.getName()))
       return entry.emitError("the entry points are forward, gradients, apply, train_step and initialize, once each");
-    if (entry.getName() == machine::initializeEntry && !(entry.getInputs().empty() && entry.getOutputs().empty()))
-      return entry.emitError("initialize takes and returns nothing");
+    if (machine::isInternal(entry) && !(entry.getInputs().empty() && entry.getOutputs().empty()))
+      return entry.emitError(entry.getName() + " takes and returns nothing");
   }
   return success();
 }

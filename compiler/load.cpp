@@ -35,7 +35,7 @@ void keepOnlyEntry(ModuleOp graph, const std::optional<std::string> &name) {
   if (kept == present.end())
     return;
   for (EntryOp entry : llvm::make_early_inc_range(graph.getOps<EntryOp>()))
-    if (entry.getName() != kept->name && entry.getName() != machine::initializeEntry)
+    if (entry.getName() != kept->name && !machine::isInternal(entry))
       entry.erase();
 }
 

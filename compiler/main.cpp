@@ -61,7 +61,7 @@ public:
     command.add_option("--arch", architecture, "the oldest GPU that is to run it (default sm_80)")->type_name("SM");
     command
         .add_option("--precision", precision,
-                    "what a GPU multiplies float32 matrices in: float32 (the default), tf32, bf16")
+                    "what float32 matrices may be multiplied in: float32 (the default), bf16, or on a GPU tf32")
         ->type_name("P");
     command.add_option("-O", level, "0 turns off simplifying, fusion and layouts (default 1)")
         ->check(CLI::Range(0, 1).description(""))
@@ -73,7 +73,9 @@ public:
     if (llvm::StringRef(cpu).contains(','))
       refuseMissing("compile for several processors at once");
     try {
-      return {chosenGpu && cpu.empty() ? Target::baseline(triple) : Target::find(triple, cpu), level > 0, chosenGpu};
+      Target target = chosenGpu && cpu.empty() ? Target::baseline(triple) : Target::find(triple, cpu);
+      target.multipliesInBf16 = target.hasBf16 && precision == "bf16";
+      return {target, level > 0, chosenGpu};
     } catch (const UserError &error) {
       throw UsageError(error.what());
     }
@@ -92,7 +94,7 @@ private:
   std::optional<cuda::Gpu> gpu() const {
     bool wanted = choose("target", device, isGpuTarget).second;
     cuda::Gpu chosen{.precision = choose("precision", precision, precisions).second};
-    if (chosen.precision != cuda::Precision::float32)
+    if (chosen.precision == cuda::Precision::tf32)
       requireGpu("--precision " + precision);
     if (!architecture.empty()) {
       requireGpu("--arch");

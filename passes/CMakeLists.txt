@@ -12,8 +12,10 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   layout.cpp
   memory.cpp
   pipeline.cpp
+  prepare.cpp
   rewrite.cpp
   simplify.cpp
   split.cpp
   tile.cpp
+  winograd.cpp
 )

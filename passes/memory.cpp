@@ -106,7 +106,8 @@ void planBlock(Block &block, Arena &arena) {
 LogicalResult planMemory(ModuleOp module, const PassOptions &) {
   Builder builder(module);
   SymbolTable symbols(module);
-  int64_t offset = 0;
+  // The first line is abi::Frame's flag.
+  int64_t offset = alignment;
   for (auto state : module.getOps<StateOp>()) {
     state->setAttr(offsetAttribute, builder.getI64IntegerAttr(offset));
     offset += roomFor(state.getType().clone(layoutOf(symbols, state.getSymName()).room(state.getType().getShape())));

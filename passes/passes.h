@@ -7,8 +7,10 @@
 namespace gradc {
 
 mlir::LogicalResult differentiate(mlir::ModuleOp module, const PassOptions &options);
+mlir::LogicalResult useWinograd(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult decompose(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult simplify(mlir::ModuleOp module, const PassOptions &options);
+mlir::LogicalResult prepareWeights(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult tileAttention(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult splitSums(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions &options);

@@ -11,8 +11,10 @@ constexpr StringLiteral stageAttribute = "graph.stage";
 ArrayRef<Stage> graphStages() {
   static constexpr Stage stages[] = {
       {"autodiff", "Replace derivatives with the ops that compute them", differentiate},
+      {"winograd", "Take fewer products in 3 by 3 convolutions", useWinograd},
       {"decompose", "Leave only the primitives that kernels are made of", decompose},
       {"simplify", "Fold, share and shrink", simplify},
+      {"prepare", "Compute what depends only on weights once, and not in each call", prepareWeights},
       {"tile", "Compute attention a tile of scores at a time", tileAttention},
       {"split", "Cut long sums into parts, for accuracy and for threads", splitSums},
       {"fuse", "Group ops into kernels", fuse},

@@ -80,6 +80,7 @@ class Pool;
 
 /// What an entry point works in.
 struct Frame {
+  /// Its first int64 says that what the model derives from its weights is up to date. Whoever changes state clears it.
   char *state;
   char *arena;
   /// The calling thread's own scratch memory.

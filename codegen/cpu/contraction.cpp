@@ -1,7 +1,6 @@
 // The register-tiled contraction that serves matrix products and convolutions alike; see tiling.h for its terms. A
 // finished tile goes to scratch memory, still in the first-level cache, and the kernel's other ops run over it there.
-#include "codegen/cpu/tiling.h"
-#include "codegen/cpu/turning.h"
+#include "codegen/cpu/operands.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -10,12 +9,10 @@ using namespace mlir;
 namespace gradc::cpu {
 namespace {
 
-class ContractionEmitter {
+class ContractionEmitter : Operands {
 public:
   ContractionEmitter(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments)
-      : b(builder), nest(nest), arguments(arguments), t(chooseTiling(nest, b.target)),
-        element(b.elements.registerType(t.dtype)), laneAxis(t.panels.axis), width(t.panels.width),
-        packs(t.packing != Tiling::Packing::none), blocked(t.blocks.pieces() > 1),
+      : Operands(builder, nest, arguments.scratch), arguments(arguments), blocked(t.blocks.pieces() > 1),
         stores(llvm::make_pointer_range(nest.stores)) {}
 
   KernelNeeds run() {
@@ -48,64 +45,13 @@ public:
   }
 
 private:
-  struct Panel {
-    Value start;
-    int64_t columns;
-  };
-  using Piece = Partition::Piece;
-  /// `number` counts the points of a piece in row-major order.
-  using PointBody = function_ref<Values(Point &point, Value number, ValueRange carried)>;
-
-  int64_t packedElements() const { return packs ? t.blockDepth() * width : 0; }
-  Lanes wholeLanes() const { return {t.lanes, t.lanes}; }
-  int64_t vectorsOf(Panel panel) const { return llvm::divideCeil(panel.columns, t.lanes); }
-  Lanes lanesOf(Panel panel, int64_t vector) const {
-    return {t.lanes, std::min(t.lanes, panel.columns - vector * t.lanes)};
-  }
-  Value zeros() { return b.zeros(LoopBuilder::typeFor(element, wholeLanes())); }
-
-  /// Row `row` of an array as wide as a panel.
-  Value rowOf(Value array, Value row, int64_t column = 0) {
-    return b.advance(b.advance(array, element, b.multiply(row, width)), element, b.integer(column));
-  }
-
-  Values forWhole(Point &point, ArrayRef<Sweep> sweeps, Value number, ValueRange carried, PointBody body,
-                  int64_t unrolled) {
-    if (sweeps.empty())
-      return body(point, number, carried);
-    auto step = [&](Value position, ValueRange values) {
-      Point inside = point.at(sweeps[0].axis, position);
-      return forWhole(inside, sweeps.drop_front(), b.add(b.multiply(number, sweeps[0].extent), position), values, body,
-                      unrolled);
-    };
-    return b.loop(b.integer(0), b.integer(sweeps[0].extent), carried, step, sweeps.size() == 1 ? unrolled : 1);
-  }
-
-  /// Loops over `sweeps`, of which the first has the range of `piece`.
-  Values forPoints(Piece piece, ArrayRef<Sweep> sweeps, ValueRange carried, PointBody body, int64_t unrolled = 1) {
-    if (sweeps.empty())
-      return body(piece.point, b.integer(0), carried);
-    return b.loop(piece.begin, piece.end, carried, [&](Value position, ValueRange values) {
-      Point inside = piece.point.at(sweeps[0].axis, position);
-      return forWhole(inside, sweeps.drop_front(), b.createOrFold<arith::SubIOp>(position, piece.begin), values, body,
-                      unrolled);
-    });
-  }
-
-  static ArrayRef<Sweep> within(const Partition &partition) {
-    return ArrayRef(partition.sweeps).drop_front(partition.cut);
-  }
-
   void emitTask(const Point &point, Panel panel, Value chunk) {
     Value firstTile = b.multiply(chunk, t.tilesPerChunk);
     Value lastTile = b.min(b.add(firstTile, t.tilesPerChunk), t.tiles.pieces());
     Value sums = b.advance(arguments.scratch, element, b.integer(packedElements()));
     b.loop(b.integer(0), b.integer(t.blocks.pieces()), [&](Value blockNumber) {
       Piece block = t.blocks.piece(b, point, blockNumber);
-      if (t.packing == Tiling::Packing::copy)
-        packByCopying(block, panel);
-      else if (packs)
-        packByTransposing(block, panel);
+      packPanel(block, panel);
       b.loop(firstTile, lastTile, [&](Value tileNumber) {
         Piece tile = t.tiles.piece(b, block.point, tileNumber);
         Value slot =
@@ -124,71 +70,16 @@ private:
     });
   }
 
-  void packByCopying(const Piece &block, Panel panel) {
-    forPoints(block, within(t.blocks), {}, [&](Point &point, Value row, ValueRange) {
-      for (int64_t vector : llvm::seq(vectorsOf(panel)))
-        b.store(point.along(laneAxis, panel.start, lanesOf(panel, vector), vector * t.lanes).vector(t.b),
-                rowOf(arguments.scratch, row, vector * t.lanes), wholeLanes());
-      return Values();
-    });
-  }
-
-  /// B is consecutive along the fastest summed axis, so squares of it are loaded that way and turned.
-  void packByTransposing(const Piece &block, Panel panel) {
-    ArrayRef<Sweep> sweeps = within(t.blocks);
-    Sweep fast{sweeps.back().axis, sweeps.back().extent, t.lanes};
-    Value begin = sweeps.size() == 1 ? block.begin : b.integer(0);
-    Value end = sweeps.size() == 1 ? block.end : b.integer(fast.extent);
-    auto packColumns = [&](const Point &point, Value firstRow, Value column, int64_t count) {
-      auto packSquare = [&](Value step, int64_t depth) {
-        Value position = b.multiply(step, t.lanes);
-        Values square(t.lanes, zeros());
-        for (int64_t i : llvm::seq(count))
-          square[i] = point.at(laneAxis, b.add(panel.start, column), i)
-                          .along(fast.axis, position, {t.lanes, depth})
-                          .vector(t.b);
-        transpose(b, square);
-        Value row = b.add(firstRow, b.createOrFold<arith::SubIOp>(position, begin));
-        for (int64_t i : llvm::seq(depth))
-          b.store(square[i], rowOf(b.advance(arguments.scratch, element, column), row, i * width), wholeLanes());
-      };
-      b.loop(b.divide(begin, t.lanes), b.divide(end, t.lanes), [&](Value step) { packSquare(step, t.lanes); });
-      if (fast.extent % t.lanes != 0)
-        b.when(b.equals(end, fast.extent), [&] { packSquare(b.integer(fast.wholeSteps()), fast.extent % t.lanes); });
-    };
-    forPoints(block, sweeps.drop_back(), {}, [&](Point &point, Value number, ValueRange) {
-      Value firstRow = b.multiply(number, fast.extent);
-      int64_t whole = panel.columns / t.lanes;
-      b.loop(b.integer(0), b.integer(whole),
-             [&](Value vector) { packColumns(point, firstRow, b.multiply(vector, t.lanes), t.lanes); });
-      if (panel.columns % t.lanes != 0)
-        packColumns(point, firstRow, b.integer(whole * t.lanes), panel.columns % t.lanes);
-      return Values();
-    });
-  }
-
-  /// The point of A for each row of a tile that takes `height` steps of the axis that is cut.
-  Point rowPoint(Point point, const Piece &tile, int64_t row) {
-    for (Sweep sweep : llvm::reverse(t.tiles.whole())) {
-      point = point.at(sweep.axis, b.integer(0), row % sweep.extent);
-      row /= sweep.extent;
-    }
-    return t.tiles.sweeps.empty() ? point : point.at(t.tiles.sweeps[t.tiles.cut].axis, tile.begin, row);
-  }
-
   /// Adds one block's products to `slot`, or replaces it if this is the first block or the only one.
   void multiply(const Piece &tile, int64_t height, const Piece &block, Panel panel, Value slot, Value isFirst) {
     int64_t rows = height * Partition::stepsOf(t.tiles.whole()), vectors = vectorsOf(panel);
+    packRows(tile, height, block);
     auto step = [&](Point &point, Value depth, ValueRange carried) {
-      Values columns, sums;
-      for (int64_t vector : llvm::seq(vectors))
-        columns.push_back(
-            packs ? b.load(rowOf(arguments.scratch, depth, vector * t.lanes), element, wholeLanes())
-                  : point.along(laneAxis, panel.start, lanesOf(panel, vector), vector * t.lanes).vector(t.b));
+      Values columns = columnsAt(point, panel, depth), sums;
       for (int64_t row : llvm::seq(rows)) {
-        Value factor = b.spread(rowPoint(point, tile, row).value(t.a), wholeLanes());
+        Value factor = factorAt(point, tile, row, depth);
         for (Value column : columns)
-          sums.push_back(b.elements.multiplyAdd(t.dtype, factor, column, carried[sums.size()]));
+          sums.push_back(multiplyAdd(factor, column, carried[sums.size()]));
       }
       return sums;
     };
@@ -255,14 +146,8 @@ private:
     });
   }
 
-  LoopBuilder &b;
-  const Nest &nest;
   const KernelArguments &arguments;
-  const Tiling t;
-  Type element;
-  int laneAxis;
-  int64_t width;
-  bool packs, blocked;
+  bool blocked;
   SmallVector<const Nest::Store *> stores;
 };
 

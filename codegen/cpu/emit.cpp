@@ -92,7 +92,20 @@ public:
       : EntrySequencer(emission), loops(loops), parallel(parallel), tables(tables) {}
 
 private:
+  /// The flag at the start of the state says whether `prepare` has run since anything else did.
+  void keepDerivedState(EntryOp entry) {
+    auto entries = entry->getParentOfType<ModuleOp>().getOps<EntryOp>();
+    if (llvm::none_of(entries, [](EntryOp other) { return other.getName() == prepareEntry; }))
+      return;
+    if (entry.getName() != preparedEntry)
+      return b.store(b.integer(entry.getName() == prepareEntry), state);
+    b.when(b.equals(b.load(state, b.getI64Type()), 0), [&] {
+      LLVM::CallOp::create(b, TypeRange(), entryFunction(prepareEntry), ValueRange{frame, LLVM::ZeroOp::create(b, b.pointerType())});
+    });
+  }
+
   void emitBody(Block &body) override {
+    keepDerivedState(cast<EntryOp>(body.getParentOp()));
     emitOps({body.begin(), firstWrite(body)});
     b.when(b.equals(b.load(placeFailure(), b.getI64Type()), abi::noFailure),
            [&] { emitOps({firstWrite(body), body.end()}); });

@@ -114,6 +114,13 @@ Tiling chooseTiling(const Nest &nest, const Target &target) {
   tiling.parallel = cycles >= worthThreads;
 
   tiling.packing = choosePacking(nest, tiling, sums);
+  // Packing must pay for itself.
+  tiling.pairs = target.multipliesInBf16 && tiling.dtype == DType::float32 && tiling.lanes * 4 == target.vectorBytes &&
+                 sums.back().extent % 2 == 0 && sums.back().extent >= 16 && Partition::stepsOf(rows) >= 16;
+  if (tiling.pairs) {
+    sums.back().width = 2;
+    tiling.packing = std::max(tiling.packing, Tiling::Packing::copy);
+  }
   int64_t depth = std::min(panelBytes / tiling.panels.width / abi::sizeOf(tiling.dtype), longestSum);
   tiling.blocks = Partition::into(sums, depth);
   if (tiling.blocks.whole().empty())

@@ -24,6 +24,10 @@ struct Tiling {
   /// How each block of a panel gets into scratch memory, where its rows are consecutive.
   Packing packing = Packing::none;
 
+  /// Two steps of the fastest summed axis are taken at once, as bfloat16 halves of one element. Both operands are then
+  /// packed, and a block counts pairs.
+  bool pairs = false;
+
   /// A task takes a chunk of tiles through one panel.
   int64_t tilesPerChunk;
   /// Whether consecutive tasks keep their rows and change panel, or the other way round.

@@ -22,7 +22,7 @@ public:
         text(target.cpu),
         list(planned.getOps<DimOp>(), [&](DimOp dim) { return record({text(dim.getName()), number(dim.getSize())}); }),
         list(planned.getOps<InputOp>(), [&](InputOp input) { return tensor({input.getName(), typeOf(input)}); }),
-        list(planned.getOps<StateOp>(), [&](StateOp op) { return state(op); }),
+        list(visibleStates(planned), [&](StateOp op) { return state(op); }),
         list(signaturesOf(planned), [&](const Signature &signature) { return entry(signature); }),
         function(initializeEntry),
         list(loops.checks, [&](StringRef message) { return text(message); }),
@@ -131,7 +131,7 @@ std::vector<Signature> signaturesOf(mlir::ModuleOp graph) {
   std::vector<Signature> signatures;
   for (EntryOp entry : graph.getOps<EntryOp>()) {
     mlir::Block &body = entry.getRegion().front();
-    if (entry.getName() != initializeEntry)
+    if (!isInternal(entry))
       signatures.push_back({entry.getName(), named(entry.getInputs(), body.getArgumentTypes()),
                             named(entry.getOutputs(), body.getTerminator()->getOperandTypes())});
   }

@@ -12,6 +12,11 @@ constexpr const char *programSymbol = "gradc_program";
 constexpr const char *gpuCodeSymbol = "gradc_cuda_code";
 /// The entry that becomes `abi::Program::initialize`.
 constexpr const char *initializeEntry = "initialize";
+/// Callers do not see these.
+inline bool isInternal(EntryOp entry) { return entry.getName() == initializeEntry || entry.getName() == prepareEntry; }
+inline auto visibleStates(mlir::ModuleOp graph) {
+  return llvm::filter_to_vector(graph.getOps<StateOp>(), [](StateOp state) { return state.getRole() != Role::derived; });
+}
 
 struct NamedTensor {
   llvm::StringRef name;

@@ -213,7 +213,7 @@ std::string headerText(mlir::ModuleOp graph, bool gpu) {
     declareEntry(out, prefix, graph, entry);
 
   out << "\n/* Copy one state tensor out or in, in PyTorch's layout. The size in bytes must be exact.";
-  for (StateOp state : graph.getOps<StateOp>())
+  for (StateOp state : machine::visibleStates(graph))
     out << formatv("\n     {0,-10} {1}: {2}", stringifyRole(state.getRole()), quoted(state.getSymName()),
                    typeText(cast<mlir::RankedTensorType>(state.getTypeAttr().getValue())));
   fill(stateFunctions);

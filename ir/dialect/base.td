@@ -39,8 +39,8 @@ class GraphEnum<string name, string summary, list<string> cases>
 }
 def Predicate : GraphEnum<"Predicate", "a comparison", ["eq", "ne", "lt", "le", "gt", "ge"]>;
 def Combiner : GraphEnum<"Combiner", "how two elements become one", ["add", "mul", "max", "min", "replace"]>;
-// In the order of abi::Role.
-def Role : GraphEnum<"Role", "what state is for", ["parameter", "frozen", "buffer", "optimizer", "random"]>;
+// In the order of abi::Role. Derived state is the compiler's own, and users never see it.
+def Role : GraphEnum<"Role", "what state is for", ["parameter", "frozen", "buffer", "optimizer", "random", "derived"]>;
 
 class GraphInterface<string name> : OpInterface<name> {
   let cppNamespace = "::gradc";

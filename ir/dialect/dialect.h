@@ -21,6 +21,9 @@ template <typename Op>
 struct Costly : mlir::OpTrait::TraitBase<Op, Costly> {};
 // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
+/// The entry point that fills in derived state, and the one that reads it.
+constexpr llvm::StringLiteral prepareEntry = "prepare", preparedEntry = "forward";
+
 /// The three parts of a contraction's "mk,kn->mn".
 struct Equation {
   std::string lhs, rhs, result;

@@ -49,7 +49,10 @@ int run(Model *model, decltype(Entry::run) function, void *const *tensors) {
 
 [[gnu::always_inline]] char *hostState(Model *model) { return model->frame.state; }
 [[gnu::always_inline]] int fetch(Model *, const State &) { return ok; }
-[[gnu::always_inline]] int store(Model *, const State &) { return ok; }
+[[gnu::always_inline]] int store(Model *model, const State &) {
+  *reinterpret_cast<int64_t *>(model->frame.state) = 0;
+  return ok;
+}
 [[gnu::always_inline]] int checkOnHost(Model *, const State &, const void *) { return ok; }
 
 [[gnu::always_inline]] int initialize(Model *model) {

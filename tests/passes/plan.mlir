@@ -1,8 +1,8 @@
 // RUN: gradc-opt --fuse --layout --plan --optimize=false %s | FileCheck %s
 
-// CHECK: module attributes {graph.bytes = 128 : i64}
-// CHECK: graph.state buffer @a {{.*}} {offset = 0 : i64}
-// CHECK: graph.state buffer @b {{.*}} {offset = 64 : i64}
+// CHECK: module attributes {graph.bytes = 192 : i64}
+// CHECK: graph.state buffer @a {{.*}} {offset = 64 : i64}
+// CHECK: graph.state buffer @b {{.*}} {offset = 128 : i64}
 graph.state buffer @a : tensor<3xf32>
 graph.state buffer @b : tensor<3xf32>
 

@@ -1,0 +1,113 @@
+// Winograd's minimal filtering for 3 by 3 convolutions in float32. Tiles of the image and the filters are each moved to
+// a basis in which a tile of n by n results takes (n + 2)^2 products and not 9 n^2. Every step is a contraction.
+#include "ir/access.h"
+#include "ir/library/support/formulas.h"
+#include "ir/primitives.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+
+namespace gradc {
+namespace {
+
+constexpr int64_t taps = 3;
+
+/// The three changes of basis for `side` results, by Toom and Cook's interpolation at some points and at infinity.
+struct Bases {
+  explicit Bases(int64_t side) {
+    // These round less than the usual 0, ±1, ±2.
+    ArrayRef<double> points = ArrayRef(allPoints).take_front(side + 1);
+    int64_t size = side + 2;
+    std::vector<float> toImage, toFilter, toResult;
+    for (int64_t j : llvm::seq(size)) {
+      bool finite = j < points.size();
+      std::vector<double> polynomial(size);
+      polynomial[0] = 1;
+      double scale = 1;
+      for (auto [l, root] : llvm::enumerate(points)) {
+        if (l == j)
+          continue;
+        for (int64_t power = size - 1; power >= 0; --power)
+          polynomial[power] = (power > 0 ? polynomial[power - 1] : 0) - root * polynomial[power];
+        scale *= finite ? points[j] - root : 1;
+      }
+      llvm::append_range(toImage, polynomial);
+      for (int64_t k : llvm::seq(taps))
+        toFilter.push_back(finite ? std::pow(points[j], k) / scale : k == taps - 1);
+      for (int64_t i : llvm::seq(side))
+        toResult.push_back(finite ? std::pow(points[j], i) : i == side - 1);
+    }
+    auto table = [&](ArrayRef<float> values) {
+      Shape shape{size, static_cast<int64_t>(values.size()) / size};
+      return prim::constant(DenseElementsAttr::get(prim::tensorType(shape, DType::float32), values));
+    };
+    image = table(toImage);
+    filter = table(toFilter);
+    result = table(toResult);
+  }
+
+  static constexpr double allPoints[] = {0, 1, -1, 0.5, -2};
+  Tensor image, filter, result;
+};
+
+Tensor contract(StringRef equation, Tensor lhs, Tensor rhs) { return prim::contract(Equation::parse(equation), lhs, rhs); }
+
+int64_t tilesOf(ConvolveOp op, int64_t side) {
+  Tensor result = op.result();
+  return result.size(0) * llvm::divideCeil(result.size(2), side) * llvm::divideCeil(result.size(3), side);
+}
+
+/// The side of the tiles, or zero if the plain convolution is as fast.
+int64_t chooseSide(ConvolveOp op, bool fixedFilters) {
+  Tensor weight = op.operand(1);
+  auto ones = [](Dims values) { return values == Dims({1, 1}); };
+  if (weight.dtype() != DType::float32 || weight.rank() != 4 || weight.size(2) != taps || weight.size(3) != taps ||
+      op.getGroups() != 1 || !ones(op.getStrides()) || !ones(op.getSpacings()) || !ones(op.getDilations()) ||
+      op.result().numel() == 0 || weight.numel() == 0)
+    return 0;
+  // In multiply-adds. Bringing an element from beyond the second-level cache takes as long as a dozen of them.
+  constexpr double fetch = 12, step = 8;
+  double in = weight.size(1), out = weight.size(0);
+  double best = 0.85 * taps * taps * in * out * std::max<double>(tilesOf(op, 1), fetch);
+  int64_t chosen = 0;
+  for (int64_t side : {2, 4}) {
+    double size = side + 2, tiles = tilesOf(op, side);
+    double products = in * out * (tiles + fetch + (fixedFilters ? 0 : 2 * (fetch + step)));
+    double changes = tiles * (2 * in + 1.5 * out) * (size + step + fetch / 2);
+    if (double cost = size * size * (products + changes); cost < best)
+      std::tie(best, chosen) = std::tie(cost, side);
+  }
+  return chosen;
+}
+
+Tensor winograd(ConvolveOp op, int64_t side) {
+  Bases bases(side);
+  Shape shape = op.result().shape(), padded = shape;
+  Shape counts{llvm::divideCeilSigned(shape[2], side), llvm::divideCeilSigned(shape[3], side)};
+  Tensor tiles = Sliding{Shape(op.getStarts()), {1, 1}, {side, side}, {1, 1}}.windows(op.operand(0), counts, {side + 2, side + 2});
+  tiles = contract("bj,nxyajc->abnxyc", bases.image, contract("ai,ncxyij->nxyajc", bases.image, tiles));
+  Tensor filters = contract("bj,ajcf->abcf", bases.filter, contract("ai,fcij->ajcf", bases.filter, op.operand(1)));
+  Tensor products = contract("abnxyc,abcf->abnxyf", tiles, filters);
+  Tensor result = contract("bq,nxypbf->nfxpyq", bases.result, contract("ap,abnxyf->nxypbf", bases.result, products));
+  padded[2] = counts[0] * side;
+  padded[3] = counts[1] * side;
+  return prim::slice(prim::reshape(result, padded), shape, Shape(4, 0), Shape(4, 1));
+}
+
+} // namespace
+
+LogicalResult useWinograd(ModuleOp module, const PassOptions &options) {
+  if (!options.optimize || options.gpu || options.bf16)
+    return success();
+  for (auto entry : module.getOps<EntryOp>()) {
+    rewriteOps(entry, [&](Operation *op) {
+      auto convolve = dyn_cast<ConvolveOp>(op);
+      bool fixedFilters = convolve && entry.getName() == preparedEntry && stateBehind(viewed(convolve.getWeight()));
+      int64_t side = convolve ? chooseSide(convolve, fixedFilters) : 0;
+      return side != 0 ? winograd(convolve, side) : Tensor();
+    });
+  }
+  return success();
+}
+
+} // namespace gradc
