@@ -202,12 +202,13 @@ void Point::store(ArrayRef<const Nest::Store *> stores) {
   }
 }
 
-void Point::prefetch(int buffer, const Index &address, DType dtype, int64_t elements, bool forWriting) {
+void Point::prefetch(int buffer, const Index &address, DType dtype, int64_t elements, Use use) {
   constexpr int64_t cacheLine = 64;
   Type element = b->elements.memoryType(dtype);
   Value start = b->advance(buffers[buffer], element, offset(address));
   for (int64_t next = 0; next < elements; next += cacheLine / abi::sizeOf(dtype))
-    LLVM::Prefetch::create(*b, b->advance(start, element, b->integer(next)), forWriting, /*hint=*/3, /*cache=*/1);
+    LLVM::Prefetch::create(*b, b->advance(start, element, b->integer(next)), use == Use::write,
+                           /*hint=*/use == Use::later ? 2 : 3, /*cache=*/1);
 }
 
 } // namespace gradc

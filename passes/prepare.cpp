@@ -24,10 +24,11 @@ static SetVector<Value> fixedValues(EntryOp forward) {
     int64_t source = read ? read.result().numel() : 0;
     for (Value operand : op.getOperands())
       source = std::max(source, fixed.lookup(operand));
-    bool isFixed = isPure(&op) && op.getNumResults() == 1 && op.getNumRegions() == 0 &&
-                   !(read && written.contains(read.getStateAttr())) &&
-                   llvm::all_of(op.getOperands(), [&](Value operand) { return fixed.contains(operand); }) &&
-                   (isa<View, ConstantOp>(op) || product(shapeOf(op.getResult(0))) <= std::max(mostGrowth * source, smallTable));
+    bool isFixed =
+        isPure(&op) && op.getNumResults() == 1 && op.getNumRegions() == 0 &&
+        !(read && written.contains(read.getStateAttr())) &&
+        llvm::all_of(op.getOperands(), [&](Value operand) { return fixed.contains(operand); }) &&
+        (isa<View, ConstantOp>(op) || product(shapeOf(op.getResult(0))) <= std::max(mostGrowth * source, smallTable));
     if (!isFixed) {
       for (Value operand : op.getOperands())
         if (worked.contains(operand))
@@ -44,7 +45,9 @@ static SetVector<Value> fixedValues(EntryOp forward) {
 
 LogicalResult prepareWeights(ModuleOp module, const PassOptions &options) {
   auto entries = module.getOps<EntryOp>();
-  auto named = [&](StringRef name) { return llvm::find_if(entries, [&](EntryOp entry) { return entry.getName() == name; }); };
+  auto named = [&](StringRef name) {
+    return llvm::find_if(entries, [&](EntryOp entry) { return entry.getName() == name; });
+  };
   if (named(prepareEntry) != entries.end())
     return options.gpu ? module.emitError("this stage was dumped for --target cpu") : success();
   if (!options.optimize || options.gpu || named(preparedEntry) == entries.end())
@@ -70,7 +73,8 @@ LogicalResult prepareWeights(ModuleOp module, const PassOptions &options) {
   SymbolTable symbols(module);
   for (auto [number, value] : llvm::enumerate(kept.takeVector())) {
     OpBuilder nowhere(module.getContext()), there(value.getDefiningOp());
-    auto state = StateOp::create(nowhere, value.getLoc(), "derived." + std::to_string(number), Role::derived, cast<RankedTensorType>(value.getType()), nullptr, nullptr);
+    auto state = StateOp::create(nowhere, value.getLoc(), "derived." + std::to_string(number), Role::derived,
+                                 cast<RankedTensorType>(value.getType()), nullptr, nullptr);
     StringAttr name = symbols.insert(state, prepare->getIterator());
     WriteOp::create(builder, value.getLoc(), copies.lookup(value), name);
     value.replaceAllUsesWith(ReadOp::create(there, value.getLoc(), value.getType(), name));

@@ -50,7 +50,9 @@ struct Bases {
   Tensor image, filter, result;
 };
 
-Tensor contract(StringRef equation, Tensor lhs, Tensor rhs) { return prim::contract(Equation::parse(equation), lhs, rhs); }
+Tensor contract(StringRef equation, Tensor lhs, Tensor rhs) {
+  return prim::contract(Equation::parse(equation), lhs, rhs);
+}
 
 int64_t tilesOf(ConvolveOp op, int64_t side) {
   Tensor result = op.result();
@@ -84,7 +86,8 @@ Tensor winograd(ConvolveOp op, int64_t side) {
   Bases bases(side);
   Shape shape = op.result().shape(), padded = shape;
   Shape counts{llvm::divideCeilSigned(shape[2], side), llvm::divideCeilSigned(shape[3], side)};
-  Tensor tiles = Sliding{Shape(op.getStarts()), {1, 1}, {side, side}, {1, 1}}.windows(op.operand(0), counts, {side + 2, side + 2});
+  Tensor tiles =
+      Sliding{Shape(op.getStarts()), {1, 1}, {side, side}, {1, 1}}.windows(op.operand(0), counts, {side + 2, side + 2});
   tiles = contract("bj,nxyajc->abnxyc", bases.image, contract("ai,ncxyij->nxyajc", bases.image, tiles));
   Tensor filters = contract("bj,ajcf->abcf", bases.filter, contract("ai,fcij->ajcf", bases.filter, op.operand(1)));
   Tensor products = contract("abnxyc,abcf->abnxyf", tiles, filters);

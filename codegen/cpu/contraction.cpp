@@ -1,5 +1,6 @@
-// The register-tiled contraction that serves matrix products and convolutions alike; see tiling.h for its terms. A
-// finished tile goes to scratch memory, still in the first-level cache, and the kernel's other ops run over it there.
+// The register-tiled contraction that serves matrix products and convolutions alike; see tiling.h for its terms. The
+// kernel's other ops run on each finished tile: in registers if the sum was short, and else in a loop over a copy in
+// scratch memory, which keeps the code small.
 #include "codegen/cpu/operands.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,28 +14,25 @@ class ContractionEmitter : Operands {
 public:
   ContractionEmitter(LoopBuilder &builder, const Nest &nest, const KernelArguments &arguments)
       : Operands(builder, nest, arguments.scratch), arguments(arguments), blocked(t.blocks.pieces() > 1),
-        stores(llvm::make_pointer_range(nest.stores)) {}
+        inRegisters(!blocked && t.blockDepth() <= 64 && nest.nodes.size() <= 8),
+        stores(llvm::make_pointer_range(nest.stores)), top(b, nest, arguments.buffers),
+        columns(llvm::map_range(t.others, [&](int axis) { return nest.axes[axis].extent; })) {
+    columns.push_back(t.panels.steps());
+  }
 
   KernelNeeds run() {
-    Shape sizes(llvm::map_range(t.others, [&](int axis) { return nest.axes[axis].extent; }));
-    sizes.push_back(t.panels.steps());
-    size_t batches = llvm::count_if(t.others, [&](int axis) { return nest.axes[axis].role == LabelRole::batch; });
-    size_t chunkDim = t.rowsFirst ? batches : sizes.size();
-    sizes.insert(sizes.begin() + chunkDim, t.chunks());
-
-    Point top(b, nest, arguments.buffers);
+    Shape sizes = columns;
+    sizes.insert(sizes.begin() + t.chunkPlace, t.chunks());
     top.hoist(llvm::map_to_vector(stores, [](const Nest::Store *store) { return store->value; }));
     auto runTask = [&](Value task) {
-      Values coordinates = b.delinearize(task, sizes);
-      Value chunk = coordinates[chunkDim];
-      coordinates.erase(coordinates.begin() + chunkDim);
-      Point point = top.at(t.others, coordinates);
-      Value start = b.multiply(coordinates.back(), width);
-      auto emitWith = [&](int64_t columns) { return [&, columns] { emitTask(point, {start, columns}, chunk); }; };
+      Values place = b.delinearize(task, sizes);
+      Value chunk = place[t.chunkPlace];
+      place.erase(place.begin() + t.chunkPlace);
+      auto emitWith = [&](int64_t count) { return [&, count] { emitTask(place, count, chunk); }; };
       if (t.panels.wholeSteps() == t.panels.steps())
         emitWith(width)();
       else
-        b.when(b.equals(coordinates.back(), t.panels.wholeSteps()), emitWith(t.panels.extent % width), emitWith(width));
+        b.when(b.equals(place.back(), t.panels.wholeSteps()), emitWith(t.panels.extent % width), emitWith(width));
     };
     if (t.parallel)
       forTasks(b, arguments, product(sizes), runTask);
@@ -45,81 +43,124 @@ public:
   }
 
 private:
-  void emitTask(const Point &point, Panel panel, Value chunk) {
+  /// One tile's part in one block.
+  struct Work {
+    Piece tile, block;
+    Panel panel;
+    /// Where its sums wait.
+    Value slot;
+    Value isFirst;
+    /// From what this reads of B to what it should prefetch, in elements. Null if nothing.
+    Value ahead;
+  };
+
+  /// `place` has a position for each of `columns`.
+  void emitTask(ArrayRef<Value> place, int64_t count, Value chunk) {
+    Point point = top.at(t.others, place);
+    Panel panel{b.multiply(place.back(), width), count};
     Value firstTile = b.multiply(chunk, t.tilesPerChunk);
     Value lastTile = b.min(b.add(firstTile, t.tilesPerChunk), t.tiles.pieces());
     Value sums = b.advance(arguments.scratch, element, b.integer(packedElements()));
     b.loop(b.integer(0), b.integer(t.blocks.pieces()), [&](Value blockNumber) {
       Piece block = t.blocks.piece(b, point, blockNumber);
+      Value isLast = b.equals(blockNumber, t.blocks.pieces() - 1);
+      Value toNext = t.streamsWeights ? distanceToNextBlock(place, blockNumber) : Value();
       packPanel(block, panel);
       b.loop(firstTile, lastTile, [&](Value tileNumber) {
-        Piece tile = t.tiles.piece(b, block.point, tileNumber);
-        Value slot =
-            blocked ? rowOf(sums, b.multiply(arith::SubIOp::create(b, tileNumber, firstTile), t.tileRows())) : sums;
-        b.when(b.equals(blockNumber, t.blocks.pieces() - 1), [&] { prefetchEpilogue(tile, panel); });
-        auto multiplyWith = [&](int64_t height) {
-          return
-              [&, height] { multiply(tile, height, block, panel, slot, blocked ? b.equals(blockNumber, 0) : Value()); };
-        };
+        Value turn = b.createOrFold<arith::SubIOp>(tileNumber, firstTile);
+        Work work{t.tiles.piece(b, block.point, tileNumber), block, panel,
+                  blocked ? rowOf(sums, b.multiply(turn, t.tileRows())) : sums, b.equals(blockNumber, 0)};
+        if (toNext)
+          work.ahead = b.add(toNext, b.remainder(b.multiply(turn, linesPerTile() * lineElements()),
+                                                 llvm::alignTo(width, lineElements())));
+        b.when(isLast, [&] { prefetchEpilogue(work); });
+        auto multiplyWith = [&](int64_t height) { return [&, height] { multiply(work, height); }; };
         if (int64_t rest = t.tiles.cutSteps() % t.tiles.size)
-          b.when(b.equals(tile.end, t.tiles.cutSteps()), multiplyWith(rest), multiplyWith(t.tiles.size));
+          b.when(b.equals(work.tile.end, t.tiles.cutSteps()), multiplyWith(rest), multiplyWith(t.tiles.size));
         else
           multiplyWith(t.tiles.size)();
-        b.when(b.equals(blockNumber, t.blocks.pieces() - 1), [&] { finish(tile, panel, slot); });
+        if (!inRegisters)
+          b.when(isLast, [&] { finishFromScratch(work); });
       });
     });
   }
 
-  /// Adds one block's products to `slot`, or replaces it if this is the first block or the only one.
-  void multiply(const Piece &tile, int64_t height, const Piece &block, Panel panel, Value slot, Value isFirst) {
-    int64_t rows = height * Partition::stepsOf(t.tiles.whole()), vectors = vectorsOf(panel);
-    packRows(tile, height, block);
+  int64_t lineElements() const { return 64 / abi::sizeOf(t.dtype); }
+  /// The tiles of a chunk share out the cache lines in each row of the next block.
+  int64_t linesPerTile() const { return llvm::divideCeil(width, lineElements() * t.tilesPerChunk); }
+
+  /// The next block is this panel's, or else the first of the next panel.
+  Value distanceToNextBlock(ArrayRef<Value> place, Value blockNumber) {
+    Shape sizes = columns;
+    sizes.push_back(t.blocks.pieces());
+    Values current(place);
+    current.push_back(blockNumber);
+    Value number = b.integer(0);
+    for (auto [position, size] : llvm::zip_equal(current, sizes))
+      number = b.add(b.multiply(number, size), position);
+    auto startOf = [&](ArrayRef<Value> at) {
+      Piece block = t.blocks.piece(b, top.at(t.others, at), at.back());
+      Sweep cut = t.blocks.sweeps[t.blocks.cut];
+      Point start = block.point.at(cut.axis, b.multiply(block.begin, cut.width));
+      return start.at(laneAxis, b.multiply(at[t.others.size()], width)).offset(nest.nodes[t.b].index);
+    };
+    Value next = startOf(b.delinearize(b.min(b.add(number, 1), product(sizes) - 1), sizes));
+    return arith::SubIOp::create(b, next, startOf(current));
+  }
+
+  void multiply(const Work &work, int64_t height) {
+    int64_t rows = height * Partition::stepsOf(t.tiles.whole()), vectors = vectorsOf(work.panel);
+    packRows(work.tile, height, work.block);
     auto step = [&](Point &point, Value depth, ValueRange carried) {
-      Values columns = columnsAt(point, panel, depth), sums;
+      for (int64_t half = 0; work.ahead && half < t.blocks.sweeps.back().width; ++half)
+        point.moved(t.blocks.sweeps.back().axis, half)
+            .at(laneAxis, b.add(work.panel.start, work.ahead))
+            .prefetch(nest.nodes[t.b].buffer, nest.nodes[t.b].index, t.dtype, linesPerTile() * lineElements(),
+                      Point::Use::later);
+      Values factors = columnsAt(point, work.panel, depth), sums;
       for (int64_t row : llvm::seq(rows)) {
-        Value factor = factorAt(point, tile, row, depth);
-        for (Value column : columns)
+        Value factor = factorAt(point, work.tile, row, depth);
+        for (Value column : factors)
           sums.push_back(multiplyAdd(factor, column, carried[sums.size()]));
       }
       return sums;
     };
-    Values sums =
-        forPoints({tile.point, block.begin, block.end}, within(t.blocks), Values(rows * vectors, zeros()), step, 3);
+    Piece steps{work.tile.point, work.block.begin, work.block.end};
+    Values sums = forPoints(steps, within(t.blocks), Values(rows * vectors, zeros()), step, 3);
 
     auto save = [&](bool adds) {
-      return [&, adds] {
-        for (auto [number, sum] : llvm::enumerate(sums)) {
-          Value pointer = rowOf(slot, b.integer(number / vectors), number % vectors * t.lanes);
-          Value total =
-              adds ? b.elements.combine(Combiner::add, t.dtype, b.load(pointer, element, wholeLanes()), sum) : sum;
-          b.store(total, pointer, wholeLanes());
-        }
-      };
+      for (auto [number, sum] : llvm::enumerate(sums)) {
+        int64_t row = number / vectors, vector = number % vectors;
+        Value pointer = rowOf(work.slot, b.integer(row), vector * t.lanes);
+        if (inRegisters)
+          finish(rowPoint(work.tile.point, work.tile, row)
+                     .along(laneAxis, work.panel.start, lanesOf(work.panel, vector), vector * t.lanes),
+                 sum);
+        else
+          b.store(adds ? b.elements.combine(Combiner::add, t.dtype, b.load(pointer, element, wholeLanes()), sum) : sum,
+                  pointer, wholeLanes());
+      }
     };
-    if (isFirst)
-      b.when(isFirst, save(false), save(true));
-    else
-      save(false)();
+    b.when(work.isFirst, [&] { save(false); }, [&] { save(true); });
   }
 
   /// Large tensors that the epilogue touches, such as an optimizer's state, arrive while the tile is multiplied.
-  void prefetchEpilogue(const Piece &tile, Panel panel) {
+  void prefetchEpilogue(const Work &work) {
     constexpr int64_t cachedBytes = 256 << 10;
-    const Nest::Node &result = nest.nodes[nest.contraction];
-    int64_t points = nest.points(nest.axesInOrder(false));
-    if (points * abi::sizeOf(t.dtype) < cachedBytes || t.blockDepth() < 16)
+    if (nest.points(nest.axesInOrder(false)) * abi::sizeOf(t.dtype) < cachedBytes || t.blockDepth() < 16)
       return;
-    forPoints(tile, within(t.tiles), {}, [&](Point &row, Value, ValueRange) {
-      Point start = row.at(laneAxis, panel.start);
-      auto prefetch = [&](int buffer, const Index &address, DType dtype, bool writes) {
-        if (nest.axesOf(address) == result.axes && nest.stride(address, laneAxis) == 1 && nest.pickersOf(address).empty())
-          start.prefetch(buffer, address, dtype, panel.columns, writes);
+    forPoints(work.tile, within(t.tiles), {}, [&](Point &row, Value, ValueRange) {
+      Point start = row.at(laneAxis, work.panel.start);
+      auto prefetch = [&](int buffer, const Index &address, DType dtype, Point::Use use) {
+        if (nest.axesOf(address) == nest.nodes[nest.contraction].axes && nest.stride(address, laneAxis) == 1 &&
+            nest.pickersOf(address).empty())
+          start.prefetch(buffer, address, dtype, work.panel.columns, use);
       };
       for (const Nest::Store *store : stores)
-        prefetch(store->buffer, store->address, nest.nodes[store->value].dtype, true);
+        prefetch(store->buffer, store->address, nest.nodes[store->value].dtype, Point::Use::write);
       for (const Nest::Node &node : nest.nodes)
         if (node.kind == Nest::Kind::load && !isWritten(node.buffer))
-          prefetch(node.buffer, node.index, node.dtype, false);
+          prefetch(node.buffer, node.index, node.dtype, Point::Use::read);
       return Values();
     });
   }
@@ -129,26 +170,32 @@ private:
     return read && llvm::is_contained(nest.buffers, Buffer{.state = read.getStateAttr()});
   }
 
-  /// The epilogue.
-  void finish(const Piece &tile, Panel panel, Value slot) {
-    int64_t unrolled = nest.nodes.size() <= 12 ? 4 : 1, whole = panel.columns / t.lanes;
-    forPoints(tile, within(t.tiles), {}, [&](Point &row, Value number, ValueRange) {
+  void finish(Point point, Value sum) {
+    point.define(nest.contraction, sum);
+    point.store(stores);
+  }
+
+  void finishFromScratch(const Work &work) {
+    int64_t unrolled = nest.nodes.size() <= 12 ? 4 : 1, whole = work.panel.columns / t.lanes;
+    forPoints(work.tile, within(t.tiles), {}, [&](Point &row, Value number, ValueRange) {
       auto finishVector = [&](Value vector, Lanes lanes) {
         Value column = b.multiply(vector, t.lanes);
-        Point point = row.along(laneAxis, b.add(panel.start, column), lanes);
-        point.define(nest.contraction, b.load(b.advance(rowOf(slot, number), element, column), element, wholeLanes()));
-        point.store(stores);
+        finish(row.along(laneAxis, b.add(work.panel.start, column), lanes),
+               b.load(b.advance(rowOf(work.slot, number), element, column), element, wholeLanes()));
       };
       b.loop(b.integer(0), b.integer(whole), [&](Value vector) { finishVector(vector, wholeLanes()); }, unrolled);
-      if (whole < vectorsOf(panel))
-        finishVector(b.integer(whole), lanesOf(panel, whole));
+      if (whole < vectorsOf(work.panel))
+        finishVector(b.integer(whole), lanesOf(work.panel, whole));
       return Values();
     });
   }
 
   const KernelArguments &arguments;
-  bool blocked;
+  bool blocked, inRegisters;
   SmallVector<const Nest::Store *> stores;
+  Point top;
+  /// The extents of the tiling's other axes, and then the number of panels.
+  Shape columns;
 };
 
 } // namespace

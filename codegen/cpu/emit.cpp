@@ -100,7 +100,8 @@ private:
     if (entry.getName() != preparedEntry)
       return b.store(b.integer(entry.getName() == prepareEntry), state);
     b.when(b.equals(b.load(state, b.getI64Type()), 0), [&] {
-      LLVM::CallOp::create(b, TypeRange(), entryFunction(prepareEntry), ValueRange{frame, LLVM::ZeroOp::create(b, b.pointerType())});
+      LLVM::CallOp::create(b, TypeRange(), entryFunction(prepareEntry),
+                           ValueRange{frame, LLVM::ZeroOp::create(b, b.pointerType())});
     });
   }
 

@@ -9,7 +9,8 @@ namespace gradc::cpu {
 using Kind = Nest::Kind;
 
 bool LaneChoice::turns(const Nest &nest, const Nest::Node &node) const {
-  return turnedRow >= 0 && node.kind == Kind::load && node.operands.empty() && wantsTurning(nest, node.index, axis, turnedRow);
+  return turnedRow >= 0 && node.kind == Kind::load && node.operands.empty() &&
+         wantsTurning(nest, node.index, axis, turnedRow);
 }
 
 bool LaneChoice::turns(const Nest &nest, const Nest::Store &store) const {
@@ -30,7 +31,8 @@ static double cyclesOf(const Nest &nest, const LaneChoice &choice) {
   constexpr double acrossLanesCycles = 16;
   int axis = choice.axis;
   SmallVector<int> inner = nest.axesInOrder(true);
-  double share = axis < 0 ? 1 : 1.0 * Sweep{axis, nest.axes[axis].extent, choice.width}.steps() / nest.axes[axis].extent;
+  double share =
+      axis < 0 ? 1 : 1.0 * Sweep{axis, nest.axes[axis].extent, choice.width}.steps() / nest.axes[axis].extent;
   bool inRow = axis >= 0 && nest.axes[axis].inner;
   double rows = nest.points(nest.axesInOrder(false));
   double perRow = inRow ? rows : rows * share, perPoint = rows * nest.points(inner) * share, total = perPoint;
@@ -42,7 +44,8 @@ static double cyclesOf(const Nest &nest, const LaneChoice &choice) {
     total += inRow && node.kind == Kind::reduce ? acrossLanesCycles * rows : 0;
   }
   for (const Nest::Store &store : nest.stores)
-    total += (store.inner ? perPoint : perRow) * (choice.turns(nest, store) ? turned : cyclesFor(nest, store.address, axis, choice.width));
+    total += (store.inner ? perPoint : perRow) *
+             (choice.turns(nest, store) ? turned : cyclesFor(nest, store.address, axis, choice.width));
   return total;
 }
 
@@ -69,7 +72,8 @@ LaneChoice chooseLanes(Nest &nest, const Target &target) {
       withRow.axes[axis].inner = true;
       for (Nest::Store &store : withRow.stores)
         store.inner = true;
-      if (LaneChoice choice = cheapestChoice(withRow, target); choice.turnedRow >= 0 && choice.cycles < 0.75 * best.cycles) {
+      if (LaneChoice choice = cheapestChoice(withRow, target);
+          choice.turnedRow >= 0 && choice.cycles < 0.75 * best.cycles) {
         best = choice;
         nest = std::move(withRow);
       }

@@ -17,13 +17,15 @@ Value Operands::rowOf(Value array, Value row, int64_t column) {
   return b.advance(b.advance(array, element, b.multiply(row, width)), element, b.integer(column));
 }
 
-Values Operands::forWhole(Point &point, ArrayRef<Sweep> sweeps, Value number, ValueRange carried, PointBody body, int64_t unrolled) {
+Values Operands::forWhole(Point &point, ArrayRef<Sweep> sweeps, Value number, ValueRange carried, PointBody body,
+                          int64_t unrolled) {
   if (sweeps.empty())
     return body(point, number, carried);
   Sweep sweep = sweeps[0];
   auto run = [&](Value step, ValueRange values) {
     Point inside = point.at(sweep.axis, b.multiply(step, sweep.width));
-    return forWhole(inside, sweeps.drop_front(), b.add(b.multiply(number, sweep.steps()), step), values, body, unrolled);
+    return forWhole(inside, sweeps.drop_front(), b.add(b.multiply(number, sweep.steps()), step), values, body,
+                    unrolled);
   };
   return b.loop(b.integer(0), b.integer(sweep.steps()), carried, run, sweeps.size() == 1 ? unrolled : 1);
 }
@@ -33,7 +35,8 @@ Values Operands::forPoints(Piece piece, ArrayRef<Sweep> sweeps, ValueRange carri
     return body(piece.point, b.integer(0), carried);
   auto run = [&](Value step, ValueRange values) {
     Point inside = piece.point.at(sweeps[0].axis, b.multiply(step, sweeps[0].width));
-    return forWhole(inside, sweeps.drop_front(), b.createOrFold<arith::SubIOp>(step, piece.begin), values, body, unrolled);
+    return forWhole(inside, sweeps.drop_front(), b.createOrFold<arith::SubIOp>(step, piece.begin), values, body,
+                    unrolled);
   };
   return b.loop(piece.begin, piece.end, carried, run, sweeps.size() == 1 ? unrolled : 1);
 }
@@ -41,7 +44,8 @@ Values Operands::forPoints(Piece piece, ArrayRef<Sweep> sweeps, ValueRange carri
 void Operands::forRuns(const Piece &block, RunBody body) {
   ArrayRef<Sweep> sweeps = within(t.blocks);
   int64_t steps = fastest().steps();
-  Value begin = sweeps.size() == 1 ? block.begin : b.integer(0), end = sweeps.size() == 1 ? block.end : b.integer(steps);
+  Value begin = sweeps.size() == 1 ? block.begin : b.integer(0),
+        end = sweeps.size() == 1 ? block.end : b.integer(steps);
   forPoints(block, sweeps.drop_back(), {}, [&](Point &point, Value number, ValueRange) {
     auto run = [&](Value vector, int64_t count) {
       Value step = b.multiply(vector, t.lanes);
@@ -149,7 +153,8 @@ Values Operands::columnsAt(const Point &point, Panel panel, Value depth) {
 }
 
 Value Operands::factorAt(const Point &point, const Piece &tile, int64_t row, Value depth) {
-  return b.spread(t.pairs ? b.load(packedRow(row, depth), element) : rowPoint(point, tile, row).value(t.a), wholeLanes());
+  return b.spread(t.pairs ? b.load(packedRow(row, depth), element) : rowPoint(point, tile, row).value(t.a),
+                  wholeLanes());
 }
 
 Value Operands::multiplyAdd(Value factor, Value column, Value sum) {
@@ -158,7 +163,8 @@ Value Operands::multiplyAdd(Value factor, Value column, Value sum) {
   Values operands{sum};
   for (Value pairs : {column, factor})
     operands.push_back(LLVM::BitcastOp::create(b, VectorType::get(2 * t.lanes, b.getBF16Type()), pairs));
-  return LLVM::CallIntrinsicOp::create(b, sum.getType(), b.getStringAttr("llvm.x86.avx512bf16.dpbf16ps.512"), operands).getResult(0);
+  return LLVM::CallIntrinsicOp::create(b, sum.getType(), b.getStringAttr("llvm.x86.avx512bf16.dpbf16ps.512"), operands)
+      .getResult(0);
 }
 
 } // namespace gradc::cpu

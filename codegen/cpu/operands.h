@@ -30,14 +30,20 @@ protected:
 
   Lanes wholeLanes() const { return {t.lanes, t.lanes}; }
   int64_t vectorsOf(Panel panel) const { return llvm::divideCeil(panel.columns, t.lanes); }
-  Lanes lanesOf(Panel panel, int64_t vector) const { return {t.lanes, std::min(t.lanes, panel.columns - vector * t.lanes)}; }
+  Lanes lanesOf(Panel panel, int64_t vector) const {
+    return {t.lanes, std::min(t.lanes, panel.columns - vector * t.lanes)};
+  }
   mlir::Value zeros() { return b.zeros(LoopBuilder::typeFor(element, wholeLanes())); }
   /// Row `row` of an array as wide as a panel.
   mlir::Value rowOf(mlir::Value array, mlir::Value row, int64_t column = 0);
 
-  static llvm::ArrayRef<Sweep> within(const Partition &partition) { return llvm::ArrayRef(partition.sweeps).drop_front(partition.cut); }
+  static llvm::ArrayRef<Sweep> within(const Partition &partition) {
+    return llvm::ArrayRef(partition.sweeps).drop_front(partition.cut);
+  }
+  Point rowPoint(Point point, const Piece &tile, int64_t row);
   /// Loops over `sweeps`, of which the first has the range of `piece`.
-  Values forPoints(Piece piece, llvm::ArrayRef<Sweep> sweeps, mlir::ValueRange carried, PointBody body, int64_t unrolled = 1);
+  Values forPoints(Piece piece, llvm::ArrayRef<Sweep> sweeps, mlir::ValueRange carried, PointBody body,
+                   int64_t unrolled = 1);
 
   LoopBuilder &b;
   const Nest &nest;
@@ -59,9 +65,9 @@ private:
   int64_t rowElements() const;
   mlir::Value packedRow(int64_t row, mlir::Value depth);
 
-  Values forWhole(Point &point, llvm::ArrayRef<Sweep> sweeps, mlir::Value number, mlir::ValueRange carried, PointBody body, int64_t unrolled);
+  Values forWhole(Point &point, llvm::ArrayRef<Sweep> sweeps, mlir::Value number, mlir::ValueRange carried,
+                  PointBody body, int64_t unrolled);
   void forRuns(const Piece &block, RunBody body);
-  Point rowPoint(Point point, const Piece &tile, int64_t row);
   /// One step of the sum, for lanes along a free axis.
   mlir::Value across(const Point &point, int load, int axis, mlir::Value position, Lanes lanes, int64_t shift = 0);
   /// `count` steps of the sum, in the lanes.

@@ -196,7 +196,9 @@ private:
     auto runSteps = [&](Value begin, Value end, ValueRange carried) {
       auto whole = [&](Value step, ValueRange values) { return run(step, {sweep.width, sweep.width}, values); };
       // A window is too short for a loop to pay.
-      return b.loop(begin, end, carried, whole, steps <= 9 && steps * nest.nodes.size() <= (laneAxis < 0 || lanesAlongRow() ? 64 : 256) ? steps : 1);
+      return b.loop(begin, end, carried, whole,
+                    steps <= 9 && steps * nest.nodes.size() <= (laneAxis < 0 || lanesAlongRow() ? 64 : 256) ? steps
+                                                                                                            : 1);
     };
     Values results;
     if (steps > 2 * longestRun && !nest.sequential &&

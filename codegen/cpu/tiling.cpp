@@ -1,5 +1,7 @@
 #include "codegen/cpu/tiling.h"
 
+#include "ir/storage.h"
+
 using namespace mlir;
 
 namespace gradc::cpu {
@@ -76,7 +78,10 @@ static void chooseTasks(const Nest &nest, Tiling &tiling) {
   int64_t columns = nest.points(tiling.others) * tiling.panels.steps(), tiles = tiling.tiles.pieces();
   // Each chunk packs its panel anew.
   bool packs = tiling.packing != Tiling::Packing::none;
-  int64_t wanted = !tiling.parallel ? 1 : !packs ? 64 : tiles * tiling.tileRows() >= 512 ? 16 : columns % 2 + 1;
+  int64_t wanted = !tiling.parallel                   ? 1
+                   : !packs                           ? (tiles >= 64 ? 64 : 8)
+                   : tiles * tiling.tileRows() >= 512 ? 16
+                                                      : columns % 2 + 1;
   int64_t chunks = std::min<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(wanted, columns)), tiles);
   if (packs && tiling.parallel && columns % 2 == 1 && columns < 8)
     chunks = std::min<int64_t>(std::max<int64_t>(chunks, 2), tiles);
@@ -88,7 +93,15 @@ static void chooseTasks(const Nest &nest, Tiling &tiling) {
   // Each thread should keep to its own part of whatever is largest, and of weights that it updates.
   auto bColumns =
       nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
-  tiling.rowsFirst = !nest.writesState() && tiles * tiling.tileRows() > nest.points(bColumns);
+  bool rowsFirst = !nest.writesState() && tiles * tiling.tileRows() > nest.points(bColumns);
+  const Nest::Node &load = nest.nodes[tiling.b];
+  Value weights = nest.buffers[load.buffer].tensor;
+  int64_t weightBytes = stateBehind(weights) ? bytesOf(weights.getType()) : 0;
+  size_t batches = llvm::count_if(tiling.others, [&](int axis) { return nest.axes[axis].role == LabelRole::batch; });
+  tiling.chunkPlace = !rowsFirst                                         ? tiling.others.size() + 1
+                      : weightBytes > 0 && weightBytes <= 2 * panelBytes ? 0
+                                                                         : batches;
+  tiling.streamsWeights = weightBytes > panelBytes && nest.stride(load.index, tiling.panels.axis) == 1;
 }
 
 Tiling chooseTiling(const Nest &nest, const Target &target) {

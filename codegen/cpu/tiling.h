@@ -30,9 +30,11 @@ struct Tiling {
 
   /// A task takes a chunk of tiles through one panel.
   int64_t tilesPerChunk;
-  /// Whether consecutive tasks keep their rows and change panel, or the other way round.
-  bool rowsFirst;
+  /// Tasks count through the other axes and then the panels, with the chunks at this place among them.
+  size_t chunkPlace;
   bool parallel;
+  /// B is weights that will not be in cache, so each block is prefetched during the one before.
+  bool streamsWeights;
 
   int64_t chunks() const { return llvm::divideCeil(tiles.pieces(), tilesPerChunk); }
   int64_t tileRows() const { return tiles.size * Partition::stepsOf(tiles.whole()); }

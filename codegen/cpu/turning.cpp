@@ -51,7 +51,8 @@ void TurnedRows::fill(LoopBuilder &b, const Nest &nest, const Point &rows, Value
   forSquares(b, nest.axes[rowAxis].extent, width, [&](Value first, int64_t length) {
     Values square(width, b.zeros(VectorType::get(width, element)));
     for (int64_t lane : llvm::seq(rows.lanes().active))
-      square[lane] = b.load(rows.inLane(lane).at(rowAxis, first).pointers(buffer, address, element), element, {width, length});
+      square[lane] =
+          b.load(rows.inLane(lane).at(rowAxis, first).pointers(buffer, address, element), element, {width, length});
     transpose(b, square);
     for (int64_t i : llvm::seq(length))
       b.store(square[i], slot(b, scratch, b.add(first, i)), {width, width});

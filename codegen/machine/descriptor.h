@@ -15,7 +15,8 @@ constexpr const char *initializeEntry = "initialize";
 /// Callers do not see these.
 inline bool isInternal(EntryOp entry) { return entry.getName() == initializeEntry || entry.getName() == prepareEntry; }
 inline auto visibleStates(mlir::ModuleOp graph) {
-  return llvm::filter_to_vector(graph.getOps<StateOp>(), [](StateOp state) { return state.getRole() != Role::derived; });
+  return llvm::filter_to_vector(graph.getOps<StateOp>(),
+                                [](StateOp state) { return state.getRole() != Role::derived; });
 }
 
 struct NamedTensor {
