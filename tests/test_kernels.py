@@ -1,8 +1,10 @@
-"""Shapes that reach each branch of the contraction's tiling, and attention by tiles, on the CPU and the simulated GPU."""
+"""Shapes that reach each branch of the contraction, and the passes that only large graphs meet."""
+
+import ctypes
 
 import numpy as np
 import pytest
-from support.commands import call, node
+from support.commands import call, node, write_graph
 from support.programs import Program, declared, evaluate
 
 GPU = ("--target", "cuda")
@@ -78,3 +80,72 @@ def test_offsets_past_two_to_the_31(gradc, tmp_path):
     data["x"][-1] = 42
     program = Program(gradc, tmp_path / "huge", {"inputs": declared(data), "nodes": nodes, "outputs": ["y"]})
     assert program(data)["y"].tolist() == [0, 77, 42]
+
+
+def test_contractions_in_bfloat16(gradc, tmp_path):
+    shapes = {
+        "a": (70, 2630),
+        "b": (2630, 83),
+        "at": (2630, 70),
+        "bt": (83, 2630),
+        "x": (3, 18, 9, 7),
+        "w": (20, 18, 3, 3),
+    }
+    data = normal(0, **shapes)
+    products = {"plain": ("mk,kn->mn", "a", "b"), "turned": ("km,nk->mn", "at", "bt")}
+    nodes = [node(name, "einsum", equation, operands) for name, (equation, *operands) in products.items()]
+    nodes += [node("image", "conv2d", "x", "w"), node(["dx", "dw"], "grad", "image", ["x", "w"], "image")]
+    rounded = evaluate(gradc, tmp_path / "rounded", data, nodes, "--precision", "bf16")
+    for name, exact in evaluate(gradc, tmp_path / "exact", data, nodes).items():
+        # Each factor keeps eight bits.
+        assert np.linalg.norm(rounded[name] - exact) < 2**-7 * np.linalg.norm(exact), name
+
+
+@pytest.mark.parametrize(("image", "side"), [((2, 72, 23, 30), 4), ((1, 256, 10, 12), 2)])
+def test_winograd_keeps_float32_accuracy(gradc, tmp_path, image, side):
+    channels = image[1]
+    data = normal(0, x=image, w=(channels + 9, channels, 3, 3))
+    data["x"] = np.abs(data["x"])  # as after a ReLU, which is the harder case
+    graph = {
+        "inputs": declared({"x": data["x"]}),
+        "parameters": {"w": {"shape": data["w"].shape, "value": 0}},
+        "nodes": [node("y", "conv2d", "x", "w", padding=[1, 0])],
+        "outputs": ["y"],
+    }
+    program = Program(gradc, tmp_path / "convolution", graph)
+    plan = call(gradc, "inspect", tmp_path / "convolution.json", "--stage", "plan").stdout
+    assert f"tensor<{side + 2}x{side + 2}x{channels}x" in plan
+
+    padded = np.pad(data["x"].astype(np.float64), [(0, 0), (0, 0), (1, 1), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
+    exact = np.einsum("ncxyij,fcij->nfxy", windows, data["w"], optimize=True)
+    got = program(data)["y"]
+    assert np.linalg.norm(got - exact) < 1e-5 * np.linalg.norm(exact)
+
+
+def test_what_is_derived_from_weights_follows_them(gradc, tmp_path):
+    graph = {
+        "inputs": {"x": {"shape": []}},
+        "parameters": {"w": {"shape": [], "value": 4}},
+        "nodes": [node("root", "sqrt", "w"), node("y", "mul", "root", "x"), node("loss", "mul", "w", "x")],
+        "outputs": ["y"],
+        "loss": "loss",
+        "optimizer": {"name": "SGD", "lr": 1},
+    }
+    call(gradc, "compile", write_graph(tmp_path / "m.json", **graph), "--emit", "shared", "-o", tmp_path / "libm.so")
+    library, model = ctypes.CDLL(tmp_path / "libm.so"), ctypes.c_void_p()
+    assert library.m_create(ctypes.byref(model)) == 0
+
+    def run(entry, x):
+        result = ctypes.c_float()
+        assert entry(model, ctypes.byref(ctypes.c_float(x)), ctypes.byref(result)) == 0
+        return result.value
+
+    assert [run(library.m_forward, 1), run(library.m_forward, 2)] == [2, 4]
+    run(library.m_train_step, -5)
+    assert run(library.m_forward, 1) == 3
+    assert library.m_set_state(model, b"w", ctypes.byref(ctypes.c_float(25)), ctypes.c_int64(4)) == 0
+    assert run(library.m_forward, 1) == 5
+    assert library.m_reset(model, ctypes.c_uint64(0)) == 0
+    assert run(library.m_forward, 1) == 2
+    library.m_destroy(model)
