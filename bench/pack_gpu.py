@@ -86,7 +86,7 @@ def main() -> None:
 
         (options.folder / "graphs").mkdir(parents=True)
         # Most of each executable is the same, and xz sees that.
-        with tarfile.open(options.folder / "programs.tar.xz", "w:xz") as archive:
+        with tarfile.open(options.folder / "programs.tar.xz", "w:xz", preset=2) as archive:
             for program in sorted(programs.iterdir()):
                 archive.add(program, program.name)
 
