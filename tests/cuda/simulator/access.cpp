@@ -1,9 +1,8 @@
-// Loads, stores and atomics, with their checks.
+// Loads and stores, with their checks.
 #include "tests/cuda/simulator/warp.h"
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
 
 namespace simulator {
 namespace {
@@ -37,7 +36,8 @@ public:
     // What several threads have read in this interval has passed the checks, and nobody may write it.
     if (!__builtin_reduce_or(load(readers + offset) != clock.several))
       return;
-    requireWritten();
+    if (__builtin_reduce_or(load(writers + offset) < (space == Space::global ? earlier : clock.block)))
+      fail("read of unwritten");
     if (anyConcurrent(writers + offset))
       fail("race: a read after another thread's write of");
     // A reader from another block conflicts with whatever follows in this launch, so it is kept.
@@ -54,14 +54,6 @@ public:
       fail("race: a write after another thread's write of");
     std::fill_n(writers + offset, size, mine());
     std::memcpy(bytes + offset, from, size);
-  }
-
-  /// Atomics conflict with plain accesses before them, but not with one another.
-  [[gnu::always_inline]] uint8_t *atomically() {
-    requireWritten();
-    if (anyConcurrent(writers + offset) || anyConcurrent(readers + offset))
-      fail("race: an atomic after another thread's access to");
-    return bytes + offset;
   }
 
 private:
@@ -91,10 +83,6 @@ private:
     return ((stamps >= clock.interval) & (stamps != mine())) | (stamps - firstRival < clock.block - firstRival);
   }
   bool anyConcurrent(const Stamp *stamps) const { return __builtin_reduce_or(concurrent(load(stamps))); }
-  void requireWritten() const {
-    if (__builtin_reduce_or(load(writers + offset) < (space == Space::global ? earlier : clock.block)))
-      fail("read of unwritten");
-  }
   [[noreturn, gnu::always_inline]] void fail(const char *what) const { report(what, space, offset, thread); }
   [[noreturn, gnu::noinline]] static void report(const char *what, Space space, int64_t offset, unsigned thread) {
     std::string name = space == Space::global ? " global" : space == Space::shared ? " shared" : " local";
@@ -149,37 +137,6 @@ void store(Warp &warp, const Instruction &instruction) {
   });
 }
 
-/// `update` takes the old value and the two operands after the address.
-template <typename Update>
-Step atomic(std::string_view type, Update) {
-  return Types<int32_t, uint32_t, int64_t, uint64_t>::with(type, []<typename T>(T) -> Step {
-    return [](Warp &warp, const Instruction &instruction) {
-      forEachAccess<Space::global, sizeof(T), 4>(warp, instruction, 1, [](int lane, auto &access, auto &rows) {
-        uint8_t *bytes = access.atomically();
-        T old;
-        std::memcpy(&old, bytes, sizeof old);
-        T updated = Update()(old, get<T>(*rows[2], lane), get<T>(*rows[3], lane));
-        std::memcpy(bytes, &updated, sizeof updated);
-        set(*rows[0], lane, old);
-      });
-    };
-  });
-}
-
-Step decodeAtomic(std::string_view name, std::string_view type) {
-  if (name == ".add")
-    return atomic(type, [](auto old, auto a, auto) { return old + a; });
-  if (name == ".min")
-    return atomic(type, [](auto old, auto a, auto) { return std::min(old, a); });
-  if (name == ".max")
-    return atomic(type, [](auto old, auto a, auto) { return std::max(old, a); });
-  if (name == ".exch")
-    return atomic(type, [](auto, auto a, auto) { return a; });
-  if (name == ".cas")
-    return atomic(type, [](auto old, auto expected, auto a) { return old == expected ? a : old; });
-  return nullptr;
-}
-
 template <Space space, typename T, int count>
 Step transfer(bool isLoad) {
   if constexpr (sizeof(T) * count > 16)
@@ -215,22 +172,20 @@ Step decodeAccess(const Opcode &opcode) {
     rest.remove_prefix(found ? prefix.size() : 0);
     return found;
   };
-  if (rest == "cvta.global" || rest == "cvta.to.global" || rest == "cvta.const")
+  if (rest == "cvta.global" || rest == "cvta.to.global")
     return moveAddress<0>();
   if (take("cvta.to."))
     return rest == "shared" ? moveAddress<-sharedWindow>() : rest == "local" ? moveAddress<-localWindow>() : nullptr;
   if (take("cvta."))
     return rest == "shared" ? moveAddress<sharedWindow>() : rest == "local" ? moveAddress<localWindow>() : nullptr;
-  if (take("atom.global") || take("atom.relaxed.sys.global") || take("atom.relaxed.gpu.global"))
-    return decodeAtomic(rest, opcode.type);
 
   bool isLoad = take("ld");
   if (!isLoad && !take("st"))
     return nullptr;
-  auto decode = take(".global.nc") || take(".global") || take(".const") ? decodeTransfer<Space::global>
-                : take(".shared")                                       ? decodeTransfer<Space::shared>
-                : take(".local")                                        ? decodeTransfer<Space::local>
-                                                                        : decodeTransfer<Space::generic>;
+  auto decode = take(".global.nc") || take(".global") ? decodeTransfer<Space::global>
+                : take(".shared")                     ? decodeTransfer<Space::shared>
+                : take(".local")                      ? decodeTransfer<Space::local>
+                                                      : decodeTransfer<Space::generic>;
   return decode(isLoad, rest, std::string(opcode.type));
 }
 

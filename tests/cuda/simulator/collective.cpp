@@ -4,33 +4,16 @@
 namespace simulator {
 namespace {
 
-enum class Mode { up, down, butterfly, index };
-
-template <Mode mode, bool withPredicate>
-void shuffle(Warp &warp, const Instruction &instruction) {
-  const int *sources = &instruction.operands[withPredicate ? 2 : 1];
-  const Row &values = warp.rows[sources[0]], &amounts = warp.rows[sources[1]], &limits = warp.rows[sources[2]];
-  for (uint32_t members : warp.rows[sources[3]].low)
-    if (members != allLanes)
+void shuffleButterfly(Warp &warp, const Instruction &instruction) {
+  auto operand = [&](int number, int lane) { return warp.rows[instruction.operands[number]].low[lane]; };
+  for (int lane = 0; lane < warpSize; ++lane)
+    if (operand(4, lane) != allLanes)
       throw Fault("a shuffle's mask leaves out some of the warp");
-  std::array<bool, warpSize> inRange;
   assign<uint32_t>(warp, instruction.operands[0], [&](int lane) {
-    int amount = amounts.low[lane] & 31, clamp = limits.low[lane] & 31, segment = limits.low[lane] >> 8 & 31;
-    int first = lane & segment, bound = first | (clamp & ~segment);
-    int source = mode == Mode::up          ? lane - amount
-                 : mode == Mode::down      ? lane + amount
-                 : mode == Mode::butterfly ? lane ^ amount
-                                           : first | (amount & ~segment);
-    inRange[lane] = mode == Mode::up ? source >= bound : source <= bound;
-    return values.low[inRange[lane] ? source : lane];
+    int clamp = operand(3, lane) & 31, segment = operand(3, lane) >> 8 & 31;
+    int source = lane ^ (operand(2, lane) & 31), last = (lane & segment) | (clamp & ~segment);
+    return operand(1, source <= last ? source : lane);
   });
-  if constexpr (withPredicate)
-    assign<bool>(warp, instruction.operands[1], [&](int lane) { return inRange[lane]; });
-}
-
-template <Mode mode>
-Step decodeShuffle(const Opcode &opcode) {
-  return opcode.results == 2 ? shuffle<mode, true> : shuffle<mode, false>;
 }
 
 /// Element `index` of those in one register of a fragment. tf32, here `float`, ignores the last 13 bits.
@@ -74,14 +57,8 @@ void multiplyMatrices(Warp &warp, const Instruction &instruction) {
 
 Step decodeCollective(const Opcode &opcode) {
   std::string name = std::string(opcode.stem) + "." + std::string(opcode.type);
-  if (name == "shfl.sync.up.b32")
-    return decodeShuffle<Mode::up>(opcode);
-  if (name == "shfl.sync.down.b32")
-    return decodeShuffle<Mode::down>(opcode);
   if (name == "shfl.sync.bfly.b32")
-    return decodeShuffle<Mode::butterfly>(opcode);
-  if (name == "shfl.sync.idx.b32")
-    return decodeShuffle<Mode::index>(opcode);
+    return shuffleButterfly;
   if (name == "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
     return multiplyMatrices<Half>;
   if (name == "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")

@@ -154,7 +154,7 @@ Module compile(const char *ptx, std::string &log) {
   if (const char *folder = std::getenv("SIMULATOR_PTX"))
     std::ofstream(std::string(folder) + "/" + std::to_string(std::hash<std::string_view>()(ptx)) + ".ptx") << ptx;
   try {
-    Module module = parse(ptx, gpu.memory);
+    Module module = parse(ptx);
     // PTX 7.x came with CUDA 11.x, and 8.x with 12.x.
     int cuda = (module.version / 10 + 4) * 1000 + module.version % 10 * 10;
     log = "unsupported .version";
@@ -271,8 +271,6 @@ Result cuModuleUnload(LoadedModule *module) {
   return call(Needs::context, [&] {
     auto found = find(gpu.modules, module);
     finishAll();
-    for (uint64_t address : module->code.arrays)
-      gpu.memory.release(address);
     gpu.modules.erase(found);
   });
 }

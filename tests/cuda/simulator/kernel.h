@@ -47,7 +47,7 @@ struct Instruction {
 };
 
 /// The first rows of every kernel. Its parameters follow them.
-enum FixedRow { threadRow, laneRow, blockRow, threadsRow, blocksRow, carryRow, sinkRow, firstParameterRow };
+enum FixedRow { threadRow, blockRow, carryRow, sinkRow, firstParameterRow };
 
 struct Kernel {
   std::string name;
@@ -63,11 +63,9 @@ struct Module {
   /// 80 for PTX 8.0, and for sm_80.
   int version = 0, architecture = 0;
   std::map<std::string, Kernel> kernels;
-  /// The allocations of its global and constant arrays.
-  std::vector<uint64_t> arrays;
 };
 
-Module parse(std::string_view ptx, Memory &memory);
+Module parse(std::string_view ptx);
 
 struct Launch {
   const Kernel *kernel;

@@ -61,13 +61,12 @@ private:
 
 struct Array {
   std::string name;
-  uint64_t alignment = 1;
-  std::string bytes;
+  uint64_t alignment = 1, size = 0;
 };
 
 class Parser {
 public:
-  Parser(std::string_view ptx, Memory &memory) : tokens(ptx), memory(memory) {}
+  explicit Parser(std::string_view ptx) : tokens(ptx) {}
 
   Module parseModule() {
     try {
@@ -96,10 +95,6 @@ private:
     } else if (directive == ".extern") {
       tokens.expect(".shared");
       addresses[parseArray().name] = 0;
-    } else if (directive == ".global" || directive == ".const") {
-      Array array = parseArray();
-      uint64_t address = addresses[array.name] = module.arrays.emplace_back(memory.allocate(array.bytes.size()));
-      memory.write(address, array.bytes.data(), array.bytes.size());
     } else if (directive == ".entry") {
       parseKernel();
     } else if (directive != ".visible") {
@@ -114,20 +109,15 @@ private:
     tokens.expect(".b8");
     array.name = tokens.take();
     tokens.expect("[");
-    uint64_t size = tokens.atNumber() ? tokens.number() : 0;
+    array.size = tokens.atNumber() ? tokens.number() : 0;
     tokens.expect("]");
-    if (tokens.take("="))
-      for (tokens.expect("{"); !tokens.take("}"); tokens.take(","))
-        array.bytes.push_back(tokens.number());
     tokens.expect(";");
-    array.bytes.resize(size);
     return array;
   }
 
   void parseKernel() {
     kernel.name = tokens.take();
-    registers = {{"%tid.x", {threadRow}},   {"%laneid", {laneRow}},     {"%ctaid.x", {blockRow}},
-                 {"%ntid.x", {threadsRow}}, {"%nctaid.x", {blocksRow}}, {"_", {sinkRow}}};
+    registers = {{"%tid.x", {threadRow}}, {"%ctaid.x", {blockRow}}, {"_", {sinkRow}}};
     labels.clear();
     branches.clear();
     for (tokens.expect("("); !tokens.take(")"); tokens.take(",")) {
@@ -163,7 +153,7 @@ private:
         Array array = parseArray();
         uint64_t address = (kernel.localBytes + array.alignment - 1) / array.alignment * array.alignment;
         addresses[array.name] = address;
-        kernel.localBytes = address + array.bytes.size();
+        kernel.localBytes = address + array.size;
       } else if (tokens.take(".pragma")) {
         while (!tokens.take(";"))
           tokens.take();
@@ -269,9 +259,7 @@ private:
       offset = tokens.take("+") ? tokens.number() : 0;
       tokens.expect("]");
     } else {
-      do
-        operands.push_back(parseValue());
-      while (tokens.take("|"));
+      operands.push_back(parseValue());
     }
   }
 
@@ -293,7 +281,6 @@ private:
   }
 
   Tokens tokens;
-  Memory &memory;
   Module module;
   std::unordered_map<std::string, uint64_t> addresses;
 
@@ -306,6 +293,6 @@ private:
 
 } // namespace
 
-Module parse(std::string_view ptx, Memory &memory) { return Parser(ptx, memory).parseModule(); }
+Module parse(std::string_view ptx) { return Parser(ptx).parseModule(); }
 
 } // namespace simulator

@@ -47,9 +47,6 @@ private:
 
   void setUp(Warp &warp) {
     assign<uint32_t>(warp, threadRow, [&](int lane) { return warp.firstThread + lane; });
-    assign<uint32_t>(warp, laneRow, [](int lane) { return lane; });
-    fill(warp, threadsRow, launch.threads);
-    fill(warp, blocksRow, launch.blocks);
     for (size_t i = 0; i < launch.arguments.size(); ++i)
       fill(warp, firstParameterRow + i, launch.arguments[i]);
     for (auto [number, row] : launch.kernel->numbers)
