@@ -30,10 +30,7 @@ constexpr double oneSided = 20;
 constexpr double huge = 0x1p28;
 
 /// e^x / 2, even where e^x overflows.
-static Tensor halfExp(Tensor x) {
-  Tensor root = exp(x * 0.5);
-  return root * 0.5 * root;
-}
+static Tensor halfExp(Tensor x) { return exp(x - 1) * (std::numbers::e / 2); }
 
 Tensor SinhOp::decompose() {
   Tensor size = abs(operand()), grown = expm1(size);

@@ -126,3 +126,25 @@ def test_integer_edges_neither_trap_nor_differ_from_numpy(gradc, tmp_path):
             expected[f"{op}_{dtype}"] = function(a, b)
     for name, actual in evaluate(gradc, tmp_path / "integers", data, nodes).items():
         np.testing.assert_array_equal(actual, expected[name], name, strict=True)
+
+
+DERIVED = {f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]}
+DERIVED |= {name: getattr(np, name) for name in ["tan", "sinh", "cosh", "exp2", "log2", "log10"]}
+DERIVED |= {"rsqrt": lambda x: 1 / np.sqrt(x), "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
+DERIVED |= {"logsigmoid": lambda x: -np.logaddexp(0, -x)}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@np.errstate(all="ignore")
+def test_functions_built_from_others_stay_within_four_ulp(gradc, tmp_path, dtype):
+    x, y = arguments(dtype)
+    nodes = [node(name, name, "x") for name in DERIVED] + [node("hypot", "hypot", "x", "y")]
+    wide = x.astype(np.longdouble)
+    expected = {name: function(wide) for name, function in DERIVED.items()} | {"hypot": np.hypot(wide, y)}
+    worst = {}
+    for name, actual in evaluate(gradc, tmp_path / "sweep", {"x": x, "y": y}, nodes).items():
+        errors = errors_in_ulp(actual, expected[name])
+        print(dtype, name, f"{errors.max():.2f}")
+        if errors.max() > LIMIT:
+            worst[name] = errors.max(), x[errors.argmax()], actual[errors.argmax()]
+    assert not worst

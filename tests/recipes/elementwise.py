@@ -26,7 +26,10 @@ CASES = [
     ),
     Case(
         "functions at their edges",
-        calls(f"{MATHS} acosh erfinv lgamma digamma {ROUNDING} frac nan_to_num relu softplus logsigmoid elu hardtanh {TESTS}", "x"),
+        calls(
+            f"{MATHS} acosh erfinv lgamma digamma {ROUNDING} frac nan_to_num relu softplus logsigmoid elu hardtanh {TESTS}",
+            "x",
+        ),
         x=given(EDGES),
         atol=1e-37,
         rtol=1e-5,

@@ -189,6 +189,18 @@ CASES = [
         wide=True,
     ),
     Case(
+        "rows that are constant and far from zero",
+        """
+        _rows = expand(x, [3, 777])
+        amax(abs(layer_norm(_rows, [777])), 1)
+        amax(abs(batch_norm(t(_rows), None, None, training=True)), 0)
+        var(_rows, 1)
+        """,
+        x=given([[100.1], [12345.678], [-1.1e9]]),
+        wide=True,
+        atol=0,
+    ),
+    Case(
         "classification",
         """
         cross_entropy(x, y)

@@ -35,9 +35,12 @@ Tensor extremeOver(Combiner combiner, Tensor input, Dims dims) {
 
 Tensor normalDistribution(Tensor input) { return erfc(input * (-std::numbers::sqrt2 / 2)) * 0.5; }
 
-Moments::Moments(Tensor input, Dims dims)
-    : mean(meanOver(input, dims)), centred(input - spread(mean, input.shape(), dims)),
-      variance(meanOver(square(centred), dims)) {}
+Moments::Moments(Tensor input, Dims dims) {
+  Tensor rough = meanOver(input, dims), rest = input - spread(rough, input.shape(), dims), error = meanOver(rest, dims);
+  mean = rough + error;
+  centred = input - spread(mean, input.shape(), dims);
+  variance = clamp_min(meanOver(square(rest), dims) - square(error), 0);
+}
 
 Tensor Moments::inverseDeviation(double eps) const { return rsqrt(variance + eps); }
 

@@ -29,7 +29,8 @@ Tensor extremeOver(Combiner combiner, Tensor input, Dims dims);
 /// The chance that a standard normal variable is below `input`.
 Tensor normalDistribution(Tensor input);
 
-/// Two passes, so that a large mean does not cancel the variance away.
+/// Two passes, so that a large mean does not cancel the variance away. The second also corrects the rounding of the
+/// first, so that a constant row is centred on exactly zero.
 struct Moments {
   Moments(Tensor input, Dims dims);
   Tensor inverseDeviation(double eps) const;
