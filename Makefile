@@ -1,7 +1,8 @@
 # The short way in. Each goal installs the Debian packages that it lacks. CMake does the building.
 
 build_packages := clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools cmake ninja-build ccache gcc g++ python3 \
-                  nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libgtest-dev libgmock-dev
+                  nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libgtest-dev libgmock-dev \
+                  libonnx-dev libprotobuf-dev protobuf-compiler
 test_packages := libclang-rt-22-dev python3-venv qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 lint_packages := clang-format-22 clang-tidy-22 git
 

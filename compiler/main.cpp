@@ -50,7 +50,7 @@ auto choose(const std::string &kind, const std::string &word, const Choices &cho
 class Source {
 public:
   void addOptions(CLI::App &command) {
-    command.add_option("GRAPH", path, "a .json graph file, or a .mlir file from 'gradc inspect'")
+    command.add_option("GRAPH", path, "a .json graph file, an .onnx file, or a .mlir file from 'gradc inspect'")
         ->required()
         ->type_name("");
     command.add_option("--dim", dims, "another size for a named dim")->type_name("NAME=SIZE")->allow_extra_args(false);
@@ -66,6 +66,7 @@ public:
     command.add_option("-O", level, "0 turns off simplifying, fusion and layouts (default 1)")
         ->check(CLI::Range(0, 1).description(""))
         ->type_name("LEVEL");
+    addTrainingOptions(command);
   }
 
   CompileOptions options() const {
@@ -86,11 +87,21 @@ public:
       throw UsageError(option + " needs --target cuda");
   }
 
-  mlir::OwningOpRef<mlir::ModuleOp> load() { return loadGraph(context, path, sizes()); }
+  mlir::OwningOpRef<mlir::ModuleOp> load() { return loadGraph(context, path, sizes(), training); }
 
   std::string path;
 
 private:
+  void addTrainingOptions(CLI::App &command) {
+    auto add = [&](const char *name, auto &value, const char *kind, const char *text) {
+      command.add_option(name, value, text)->type_name(kind)->allow_extra_args(false)->group("To train an ONNX file");
+    };
+    add("--loss", training.loss, "LOSS[:OUTPUT]", "a loss such as cross_entropy or mse_loss, or a scalar of the model");
+    add("--optimizer", training.optimizer, "NAME", "an optimizer such as Adam, or its JSON object from a graph file");
+    add("--freeze", training.frozen, "PATTERN", "initializers not to train, such as 'encoder.*'");
+    add("--tied", training.tied, "PATTERN", "initializers that separate layers are meant to share");
+  }
+
   std::optional<cuda::Gpu> gpu() const {
     bool wanted = choose("target", device, isGpuTarget).second;
     cuda::Gpu chosen{.precision = choose("precision", precision, precisions).second};
@@ -119,6 +130,7 @@ private:
   }
 
   Strings dims;
+  TrainingOptions training;
   std::string cpu, triple, device = "cpu", architecture, precision = "float32";
   int level = 1;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};

@@ -25,22 +25,6 @@ std::vector<std::string> namesOf(ArrayRef<keys::Key> keys) {
   return names;
 }
 
-/// The file's name, made into a C identifier.
-std::string defaultName(StringRef path) {
-  std::string name = llvm::sys::path::stem(path).str();
-  std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
-  return name.empty() || !llvm::isAlpha(name[0]) ? "model_" + name : name;
-}
-
-/// The members of `object`, but for those called `others`, as keyword arguments.
-Arguments keywordsOf(const Field &object, ArrayRef<std::string> others) {
-  Arguments arguments{.otherKeys = others};
-  for (const auto &[key, field] : object.members())
-    if (!llvm::is_contained(others, key))
-      arguments.keywords[key] = field;
-  return arguments;
-}
-
 Shape readShape(const Field &spec) {
   if (!spec["shape"].isList())
     spec["shape"].reject("a list of sizes");
@@ -88,7 +72,7 @@ public:
     readWeights();
     readResults();
     if (file["optimizer"])
-      about("optimizer", [&] { readOptimizer(file["optimizer"]); });
+      about("optimizer", [&] { readOptimizer(graph, file["optimizer"]); });
     mlir::OwningOpRef<mlir::ModuleOp> module = graph.finish();
     if (file["weights"] && file["optimizer"])
       about("weights", [&] { loadOptimizerState(*module, weightsPath()); });
@@ -218,53 +202,6 @@ private:
       about("wrt", [&] { graph.wrt(graph.value(name.text())); });
   }
 
-  void readOptimizer(const Field &spec) {
-    StringRef name = spec["name"].text();
-    Arguments shared = keywordsOf(spec, namesOf(keys::optimizer));
-    Optimizer rest = invoke(optimizers, name, shared).optimizer;
-    size_t grouped = 0;
-    for (const Field &group : spec["param_groups"].items())
-      about(group.label, [&] {
-        Arguments arguments = shared;
-        for (const auto &[key, field] : keywordsOf(group, {"params"}).keywords)
-          arguments.keywords[key] = field;
-        std::vector<Tensor> parameters = readGroup(group["params"]);
-        graph.optimizer(invoke(optimizers, name, arguments).optimizer, parameters);
-        grouped += parameters.size();
-      });
-    if (grouped == 0 || grouped < llvm::count_if(graph.states(), isParameter))
-      graph.optimizer(rest);
-
-    if (Field clip = spec["clip_grad_norm"]; clip.isObject()) {
-      clip.allowKeys({"max_norm", "norm_type"});
-      graph.clipGradNorm(clip["max_norm"].number(), clip["norm_type"] ? clip["norm_type"].number() : 2);
-    } else if (clip) {
-      graph.clipGradNorm(clip.number());
-    }
-    for (const Field &schedule : spec["schedule"].oneOrMore())
-      about("schedule", [&] {
-        graph.schedule(invoke(schedules, schedule["name"].text(), keywordsOf(schedule, {"name"})).schedule);
-      });
-  }
-
-  static bool isParameter(const Model::State &state) { return state.role <= abi::Role::frozen; }
-
-  /// The name of a module stands for all its parameters.
-  std::vector<Tensor> readGroup(const Field &params) const {
-    std::vector<Tensor> parameters;
-    for (const Field &item : params.oneOrMore()) {
-      size_t before = parameters.size();
-      for (const Model::State &state : graph.states())
-        if (isParameter(state) && StringRef(state.name).starts_with(item.text().str() + "."))
-          parameters.push_back(state.read);
-      if (parameters.size() == before)
-        parameters.push_back(graph.value(item.text()));
-    }
-    if (parameters.empty())
-      params.reject("a list of parameters or modules");
-    return parameters;
-  }
-
   Graph &graph;
   const Field &file;
   StringRef path;
@@ -272,7 +209,67 @@ private:
   std::vector<std::pair<StringRef, StringRef>> unset;
 };
 
+bool isParameter(const Model::State &state) { return state.role <= abi::Role::frozen; }
+
+/// The name of a module stands for all its parameters.
+std::vector<Tensor> readGroup(const Graph &graph, const Field &params) {
+  std::vector<Tensor> parameters;
+  for (const Field &item : params.oneOrMore()) {
+    size_t before = parameters.size();
+    for (const Model::State &state : graph.states())
+      if (isParameter(state) && StringRef(state.name).starts_with(item.text().str() + "."))
+        parameters.push_back(state.read);
+    if (parameters.size() == before)
+      parameters.push_back(graph.value(item.text()));
+  }
+  if (parameters.empty())
+    params.reject("a list of parameters or modules");
+  return parameters;
+}
+
 } // namespace
+
+std::string defaultName(StringRef path) {
+  std::string name = llvm::sys::path::stem(path).str();
+  std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
+  return name.empty() || !llvm::isAlpha(name[0]) ? "model_" + name : name;
+}
+
+Arguments keywordsOf(const Field &object, ArrayRef<std::string> others) {
+  Arguments arguments{.otherKeys = others};
+  for (const auto &[key, field] : object.members())
+    if (!llvm::is_contained(others, key))
+      arguments.keywords[key] = field;
+  return arguments;
+}
+
+void readOptimizer(Graph &graph, const Field &spec) {
+  StringRef name = spec["name"].text();
+  Arguments shared = keywordsOf(spec, namesOf(keys::optimizer));
+  Optimizer rest = invoke(optimizers, name, shared).optimizer;
+  size_t grouped = 0;
+  for (const Field &group : spec["param_groups"].items())
+    about(group.label, [&] {
+      Arguments arguments = shared;
+      for (const auto &[key, field] : keywordsOf(group, {"params"}).keywords)
+        arguments.keywords[key] = field;
+      std::vector<Tensor> parameters = readGroup(graph, group["params"]);
+      graph.optimizer(invoke(optimizers, name, arguments).optimizer, parameters);
+      grouped += parameters.size();
+    });
+  if (grouped == 0 || grouped < llvm::count_if(graph.states(), isParameter))
+    graph.optimizer(rest);
+
+  if (Field clip = spec["clip_grad_norm"]; clip.isObject()) {
+    clip.allowKeys({"max_norm", "norm_type"});
+    graph.clipGradNorm(clip["max_norm"].number(), clip["norm_type"] ? clip["norm_type"].number() : 2);
+  } else if (clip) {
+    graph.clipGradNorm(clip.number());
+  }
+  for (const Field &schedule : spec["schedule"].oneOrMore())
+    about("schedule",
+          [&] { graph.schedule(invoke(schedules, schedule["name"].text(), keywordsOf(schedule, {"name"})).schedule); });
+}
 
 mlir::OwningOpRef<mlir::ModuleOp> readGraphFile(mlir::MLIRContext &context, StringRef path,
                                                 const std::map<std::string, int64_t> &dims) {
