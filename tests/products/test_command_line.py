@@ -69,8 +69,8 @@ def test_a_wrong_call(gradc, arguments, words):
     [
         (["absent.json", "-o", "a"], "absent.json: error"),
         (["absent.mlir", "-o", "a"], "absent.mlir: error: cannot read"),
-        (["model.onnx", "-o", "a"], "does not read ONNX"),
-        (["model.txt", "-o", "a"], "a graph is a .json or .mlir file"),
+        (["absent.onnx", "-o", "a"], "absent.onnx: error: cannot"),
+        (["model.txt", "-o", "a"], "a graph is a .json, .onnx or .mlir file"),
         ([IRIS, "-o", "absent/a"], "absent/a: error: cannot write"),
         ([IRIS, "-o", "."], "not a regular file"),
         ([IRIS, "-o", "a", "--dim", "bach=3"], "'batch'"),
