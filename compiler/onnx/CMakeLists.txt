@@ -14,6 +14,6 @@ target_link_libraries(gradc_onnx_messages PUBLIC protobuf::libprotobuf-lite)
 gradc_library(gradc_onnx
   SOURCES evaluator.cpp importer.cpp initializers.cpp node.cpp onnx_file.cpp tensors.cpp training.cpp
           ops/control.cpp ops/elementwise.cpp ops/indexing.cpp ops/layers.cpp ops/quantization.cpp ops/reductions.cpp
-          ops/sampling.cpp ops/sequences.cpp ops/shapes.cpp ops/windows.cpp
+          ops/sampling.cpp ops/sequences.cpp ops/shapes.cpp ops/signals.cpp ops/windows.cpp
   USES gradc_json gradc_onnx_messages
 )

@@ -22,8 +22,9 @@ int64_t opsetOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
 const Rule *ruleOf(const onnx::NodeProto &node) {
   static const llvm::StringMap<Rule> rules = [] {
     llvm::StringMap<Rule> all;
-    for (const Rules &topic : {controlRules(), elementwiseRules(), indexingRules(), layerRules(), quantizationRules(),
-                               reductionRules(), samplingRules(), sequenceRules(), shapeRules(), windowRules()})
+    for (const Rules &topic :
+         {controlRules(), elementwiseRules(), indexingRules(), layerRules(), quantizationRules(), reductionRules(),
+          samplingRules(), sequenceRules(), shapeRules(), signalRules(), windowRules()})
       for (const Rule &rule : topic)
         all.try_emplace(rule.op, rule);
     return all;
@@ -57,7 +58,7 @@ void Frame::define(StringRef name, Tensor value) {
     fail("'{0}' is defined twice", printable(name));
 }
 
-Importer::Importer(Graph &graph, const onnx::ModelProto &model, StringRef path)
+Importer::Importer(Graph &graph, onnx::ModelProto &model, StringRef path)
     : path(path), initializers(graph, model), top{opsetOf(model.opset_import(), 0)}, graph(graph), model(model),
       constantsAndState([this](ReadOp read) { return initializers.fix(read); }) {
   for (const onnx::FunctionProto &function : model.functions()) {

@@ -32,7 +32,7 @@ struct Frame {
 class Importer {
 public:
   /// Fails, naming them all, if the model has ops that are not supported.
-  Importer(Graph &graph, const onnx::ModelProto &model, llvm::StringRef path);
+  Importer(Graph &graph, onnx::ModelProto &model, llvm::StringRef path);
 
   /// Builds the model's initializers and nodes, once its inputs are in `top`.
   void build();

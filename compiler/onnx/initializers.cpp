@@ -11,6 +11,25 @@ using namespace mlir;
 namespace gradc::importer {
 namespace {
 
+template <typename Additions>
+std::string metadataOf(const google::protobuf::MessageLite &message, StringRef key) {
+  auto additions = additionsOf<Additions>(message);
+  for (const auto &entry : additions.metadata_props())
+    if (entry.key() == key)
+      return entry.value();
+  return "";
+}
+
+/// What PyTorch's default exporter records of a module's parameters and buffers.
+std::string signatureOf(onnx::GraphProto &message) {
+  // The weights step aside, since reading the additions copies the message.
+  google::protobuf::RepeatedPtrField<onnx::TensorProto> weights;
+  weights.Swap(message.mutable_initializer());
+  std::string text = metadataOf<onnx::additions::Graph>(message, "pkg.torch.export.ExportedProgram.graph_signature");
+  weights.Swap(message.mutable_initializer());
+  return text;
+}
+
 /// Whether the result of `op` holds nothing but elements of its operands.
 bool rearranges(Operation *op) { return isa<View, CastOp, ConcatOp>(op); }
 
@@ -54,22 +73,27 @@ private:
 
 } // namespace
 
-Initializers::Initializers(Graph &graph, const onnx::ModelProto &model)
+Initializers::Initializers(Graph &graph, onnx::ModelProto &model)
     : graph(graph), fromPyTorch(model.producer_name() == "pytorch") {
-  for (const auto *values : {&model.graph().input(), &model.graph().value_info()})
-    for (const onnx::ValueInfoProto &value : *values) {
-      auto additions = additionsOf<onnx::additions::ValueInfo>(value);
-      for (const auto &entry : additions.metadata_props())
-        if (entry.key() == "pkg.torch.export.graph_signature.InputSpec.kind")
-          recorded[value.name()] = entry.value() == "PARAMETER";
-    }
+  std::string signature = signatureOf(*model.mutable_graph());
+  // Its lines are like "p_fc_weight: PARAMETER target='fc.weight'".
+  for (StringRef line : llvm::split(signature, '\n'))
+    if (auto [kind, rest] = line.split(" target='"); !rest.empty())
+      recorded[rest.split('\'').first] = kind.ends_with("PARAMETER");
+  if (recorded.empty())
+    return;
+  for (const onnx::ValueInfoProto &value : model.graph().value_info()) {
+    std::string sources = metadataOf<onnx::additions::ValueInfo>(value, "pkg.onnxscript.optimizer.folded_from");
+    bool learns = llvm::any_of(llvm::split(sources, '\''), [&](StringRef name) { return recorded.lookup(name); });
+    if (!sources.empty())
+      recorded.try_emplace(value.name(), learns);
+  }
 }
 
 Initializers::Origin Initializers::originOf(StringRef name, Tensor constant) const {
   if (auto found = recorded.find(name); found != recorded.end())
     return found->second ? Origin::parameter : Origin::constant;
-  bool generated = name.starts_with("onnx::") || name.starts_with("/") || name.starts_with("val_");
-  if (generated || !recorded.empty())
+  if (!recorded.empty() || name.starts_with("/") || name.starts_with("val_"))
     return Origin::computed;
   return constant.rank() > 0 || fromPyTorch ? Origin::parameter : Origin::constant;
 }

@@ -11,7 +11,7 @@ namespace gradc::importer {
 
 class Initializers {
 public:
-  Initializers(Graph &graph, const onnx::ModelProto &model);
+  Initializers(Graph &graph, onnx::ModelProto &model);
 
   /// State if it might be trained, and otherwise `constant` itself.
   Tensor declare(llvm::StringRef name, Tensor constant);
@@ -43,7 +43,7 @@ private:
 
   Graph &graph;
   bool fromPyTorch;
-  /// Whether each value is a parameter, where PyTorch's exporter has recorded it.
+  /// Whether each value is a parameter or was folded from one, where PyTorch's exporter has recorded it.
   llvm::StringMap<bool> recorded;
   llvm::StringMap<Entry> entries;
 };

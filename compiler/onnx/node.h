@@ -98,6 +98,7 @@ Rules reductionRules();
 Rules samplingRules();
 Rules sequenceRules();
 Rules shapeRules();
+Rules signalRules();
 Rules windowRules();
 
 /// A constant of int64 or float64 with one dimension.

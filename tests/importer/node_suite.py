@@ -95,7 +95,7 @@ def judge(gradc, model, inputs, expected):
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, f"{folder}/case.onnx")
         np.savez(f"{folder}/in.npz", **{name: widened(array) for name, array in inputs.items()})
-        command = [gradc, "run", "case.onnx", "in.npz", "--out", "out.npz", "--threads", "1"]
+        command = [gradc, "run", "case.onnx", *["in.npz"] * bool(inputs), "--out", "out.npz", "--threads", "1"]
         environment = {**os.environ, "XDG_CACHE_HOME": folder}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
         if done.returncode != 0:

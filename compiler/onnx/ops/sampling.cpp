@@ -1,4 +1,5 @@
 // Ops that read an image between its elements. ONNX has more ways to place and weigh samples than PyTorch has.
+#include "ir/library/sampling.h"
 #include "compiler/onnx/node.h"
 
 #include <cmath>
@@ -8,10 +9,9 @@ using llvm::StringRef;
 namespace gradc::importer {
 namespace {
 
-/// The weight of an element at distance `d` from a sample, in cubic convolution. `inner` is the piece below 1.
-template <typename T>
-T cubicWeight(T d, double a, bool inner) {
-  return inner ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
+/// The weight of an element at a distance `d` below 2 from a sample, in cubic convolution.
+double cubicWeight(double d, double a) {
+  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
 }
 
 /// How one dimension is resized.
@@ -143,7 +143,7 @@ private:
         double element = std::floor(at) + 1 - reach + tap, d = std::abs(element - at) * narrowing;
         picks.push_back(std::clamp(element, 0.0, axis.own - 1.0));
         bool counts = d < 1 + cubic && (!excludes || picks.back() == element);
-        total += weights.emplace_back(!counts ? 0 : cubic ? cubicWeight(d, a, d <= 1) : 1 - d);
+        total += weights.emplace_back(!counts ? 0 : cubic ? cubicWeight(d, a) : 1 - d);
       }
       for (double &weight : llvm::MutableArrayRef<double>(weights).take_back(taps))
         weight /= total == 0 ? 1 : total;
@@ -158,63 +158,18 @@ private:
   StringRef mode, transform, rounding;
 };
 
-/// `at` mirrored into the interval from `low` to `low + span`.
-Tensor reflected(Tensor at, double low, double span) {
-  return span == 0 ? zeros_like(at) : low + span - abs((at - low) % (2 * span) - span);
-}
-
 Tensor gridSample(const Node &n) {
-  requireRank(n[0], 3, 5);
-  requireFloat(n[0]);
-  Tensor x = movedim(widen(n[0]), 1, -1), grid = widen(n[1]);
-  int64_t count = x.rank() - 2;
-  if (grid.rank() != x.rank() || grid.size(-1) != count || grid.size(0) != x.size(0))
-    fail("the grid {0} does not suit the input {1}", n[1], n[0]);
-  StringRef mode = n.word("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  bool nearest = n.word("mode", {"linear", "bilinear", "nearest"}) == "nearest";
   StringRef padding = n.word("padding_mode", {"zeros", "border", "reflection"});
-  bool aligned = n.flag("align_corners"), cubic = mode.ends_with("cubic");
-
-  // Each dimension adds one of taps to the indices, in front of the grid's own dimensions.
-  TensorList indices{prim::iota(shapeOf(grid.value()).drop_back(), 0)};
-  Tensor weights = new_ones(x, {});
-  int64_t taps = mode == "nearest" ? 1 : cubic ? 4 : 2;
-  for (int64_t i = 0; i < count; ++i) {
-    int64_t size = x.size(i + 1);
-    double low = aligned ? 0 : -0.5, span = size - aligned;
-    auto inside = [&](Tensor at) {
-      return clamp(padding == "reflection" ? reflected(at, low, span) : at, 0, size - 1);
-    };
-    Tensor at = (select(grid, -1, count - 1 - i) + 1) * (span / 2) + low;
-    at = padding == "zeros" || cubic ? at : inside(at);
-    Shape shape(count - i + at.rank(), 1);
-    shape[0] = taps;
-    Tensor element = (taps == 1 ? round(at) : floor(at) - cubic) + reshape(arange(taps, at.dtype()), shape);
-    Tensor d = abs(element - at);
-    if (taps > 1)
-      weights = weights * (cubic ? where(d <= 1, cubicWeight(d, -0.75, true), cubicWeight(d, -0.75, false))
-                                 : where(element > at, at - element + 1, element - at + 1));
-    if (padding == "zeros")
-      weights = where((element >= 0) & (element < size), weights, 0);
-    indices.push_back(long_(nan_to_num(inside(element))));
-  }
-  Tensor samples = sum(index(x, indices) * unsqueeze(weights, -1), dimRange(0, count));
-  return type_as(movedim(samples, -1, 1), n[0]);
+  using enum OutsideMode;
+  return grid_sample(n[0], type_as(n[1], n[0]), nearest ? Interpolation::nearest : Interpolation::bilinear,
+                     padding == "zeros"    ? zeros
+                     : padding == "border" ? border
+                                           : reflection,
+                     n.flag("align_corners"));
 }
 
-Tensor affineGrid(const Node &n) {
-  Ints sizes = n.knownIntegers(1);
-  requireRange(sizes.size(), 4, "the length of size", 5);
-  Shape image = perDim(Dims(sizes).drop_front(2), sizes.size() - 2, "size", 1);
-  int64_t count = image.size();
-  requireShape(n[0], {sizes[0], count, count + 1}, "theta");
-  TensorList coordinates;
-  for (int64_t dim = count - 1; dim >= 0; --dim) {
-    double end = n.flag("align_corners") ? 1 : 1 - 1.0 / image[dim];
-    coordinates.push_back(prim::broadcast(linspace(-end, end, image[dim], n[0].dtype()), image, dim));
-  }
-  coordinates.push_back(new_ones(n[0], image));
-  return einsum("...k,njk->n...j", {stack(coordinates, -1), n[0]});
-}
+Tensor affineGrid(const Node &n) { return affine_grid(n[0], n.knownIntegers(1), n.flag("align_corners")); }
 
 Tensor resize(const Node &n) { return Resize(n).result(); }
 

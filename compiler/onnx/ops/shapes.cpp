@@ -3,7 +3,6 @@
 #include "ir/library/support/formulas.h"
 
 #include <cmath>
-#include <numbers>
 
 namespace gradc::importer {
 namespace {
@@ -28,13 +27,6 @@ Tensor range(const Node &n) {
     fail("steps of {0} do not lead from {1} to {2}", step, start, limit);
   auto count = static_cast<int64_t>(std::clamp(std::ceil((limit - start) / step), 0.0, 2.0 * maxElements));
   return convert(prim::iota(count, 0), n[0].dtype()) * scalar(n[2]) + scalar(n[0]);
-}
-
-/// a0 - a1 cos(x) + a2 cos(2x), over one period.
-Tensor cosineWindow(const Node &n, double a0, double a1, double a2) {
-  int64_t size = n.knownInteger(0);
-  Tensor angle = arange(size, DType::float64) * (2 * std::numbers::pi / (size - 1.0 + n.flag("periodic", true)));
-  return convert(a0 - a1 * cos(angle) + a2 * cos(2 * angle), n.dtype("output_datatype", DType::float32));
 }
 
 Tensor eyeLike(const Node &n) {
@@ -215,9 +207,6 @@ Rules shapeRules() {
        [](const Node &n) { return full(n.knownIntegers(0), n.has("value") ? scalar(n.tensor("value")) : 0.0); }},
       {"Range", range},
       {"EyeLike", eyeLike},
-      {"BlackmanWindow", [](const Node &n) { return cosineWindow(n, 0.42, 0.5, 0.08); }},
-      {"HammingWindow", [](const Node &n) { return cosineWindow(n, 25.0 / 46, 21.0 / 46, 0); }},
-      {"HannWindow", [](const Node &n) { return cosineWindow(n, 0.5, 0.5, 0); }},
       {"Shape", sizes},
       {"Size", [](const Node &n) { return Tensor(n[0].numel()); }},
 
