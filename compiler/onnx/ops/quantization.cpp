@@ -63,6 +63,12 @@ Tensor requantized(const Node &n, Tensor total, int64_t firstAxis, int64_t secon
                    spreadOver(total, n[7], firstAxis), n[7].dtype());
 }
 
+Tensor quantizedProduct(const Node &n) {
+  if (n[7].dtype() == DType::int8)
+    fail("an int8 result is not supported, since ONNX's text says that it saturates and ONNX's tests that it wraps");
+  return requantized(n, integerProduct(n[0], n[2], n[3], n[5]), -2, -1);
+}
+
 } // namespace
 
 Rules quantizationRules() {
@@ -72,7 +78,7 @@ Rules quantizationRules() {
       {"DynamicQuantizeLinear", quantizeDynamically},
       {"MatMulInteger", [](const Node &n) { return integerProduct(n[0], n.optional(2), n[1], n.optional(3)); }},
       {"ConvInteger", [](const Node &n) { return integerConvolution(n, n.optional(2), n[1], n.optional(3), {}); }},
-      {"QLinearMatMul", [](const Node &n) { return requantized(n, integerProduct(n[0], n[2], n[3], n[5]), -2, -1); }},
+      {"QLinearMatMul", quantizedProduct},
       {"QLinearConv",
        [](const Node &n) { return requantized(n, integerConvolution(n, n[2], n[3], n[5], n.optional(8)), 1, 1); }},
   };
