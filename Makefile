@@ -7,6 +7,7 @@ test_packages := libclang-rt-22-dev python3-venv qemu-user libc6-dev-arm64-cross
 lint_packages := clang-format-22 clang-tidy-22 git
 
 venv := build/venv
+pip := $(venv)/bin/pip install --quiet --disable-pip-version-check
 gradc := build/bin/gradc
 sudo := $(if $(filter 0,$(shell id -u)),,sudo)
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
@@ -17,7 +18,7 @@ missing = $(if $(shell command -v dpkg-query),$(filter-out $(patsubst installed:
 install = $(if $(call missing,$(1)),$(sudo) apt-get update && \
   $(sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(call missing,$(1)))
 
-.PHONY: all configure demo test lint clean
+.PHONY: all configure package demo test lint clean
 .NOTPARALLEL:
 
 all: configure
@@ -30,25 +31,31 @@ configure:
 demo: all
 	python3 examples/train_iris.py $(gradc) build/demo
 
-test: configure $(venv)/ready
+# The Python package, around the command that is built already.
+package: all $(venv)/ready
+	$(pip) --no-build-isolation --no-deps --force-reinstall . --config-settings build-dir=build/python \
+	  --config-settings cmake.define.GRADC_COMMAND=$(abspath $(gradc)) --config-settings cmake.define.CMAKE_CXX_COMPILER=clang++-22
+
+test: package
 	$(call install,$(test_packages))
 	cmake --build --preset default
 	ctest --preset default --parallel $(shell nproc)
 	$(venv)/bin/pytest --quiet --numprocesses $(shell nproc)
 
-lint: configure $(venv)/ready
+lint: package
 	$(call install,$(lint_packages))
 	cmake --build --preset default
 	@clang-format-22 --dry-run --Werror $(call sources,'*.cpp' '*.h' '*.c')
 	$(venv)/bin/ruff check .
 	$(venv)/bin/ruff format --check .
 	$(venv)/bin/mypy .
-	@printf '%s\n' $(call sources,'*.cpp') | xargs -n 1 -P $(shell nproc) clang-tidy-22 -p build --quiet
+	@printf '%s\n' $(call sources,'*.cpp' ':!python') | xargs -n 1 -P $(shell nproc) clang-tidy-22 -p build --quiet
+	clang-tidy-22 -p build/python --quiet python/native.cpp
 
 $(venv)/ready: tests/requirements.txt
-	$(call install,python3-venv)
+	$(call install,python3-venv python3-dev)
 	python3 -m venv $(venv)
-	$(venv)/bin/pip install --quiet --disable-pip-version-check -r $<
+	$(pip) --no-compile -r $<
 	touch $@
 
 clean:

@@ -57,9 +57,13 @@ public:
     int status = find<decltype(gradc_create)>("gradc_create")(&created);
     model = {created, find<decltype(gradc_destroy)>("gradc_destroy")};
     check(status);
+    std::scoped_lock lock(livingMutex);
     living.insert(this);
   }
-  ~Model() { living.erase(this); }
+  ~Model() {
+    std::scoped_lock lock(livingMutex);
+    living.erase(this);
+  }
 
   void call(int64_t entry, void *const *tensors) {
     alone([&] {
@@ -100,6 +104,7 @@ public:
   /// A child process has no threads but the one that forks. So calls end and workers stop before a fork, and the next
   /// call on either side starts them again.
   static void beforeFork() {
+    livingMutex.lock();
     for (Model *each : living) {
       each->mutex.lock();
       each->startThreads(each->model.get(), 1);
@@ -109,6 +114,7 @@ public:
   static void afterFork() {
     for (Model *each : living)
       each->mutex.unlock();
+    livingMutex.unlock();
   }
 
   const abi::Program *program;
@@ -141,7 +147,7 @@ private:
     throw std::runtime_error(message);
   }
 
-  /// The GIL guards it.
+  static inline std::mutex livingMutex;
   static inline std::set<Model *> living;
 
   std::unique_ptr<void, int (*)(void *)> library;

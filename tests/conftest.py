@@ -8,6 +8,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def pytest_addoption(parser):
     parser.addoption("--gradc", default=ROOT / "build/bin/gradc", help="the command to test")
+    parser.addoption("--full", action="store_true", help="also run what takes long, or downloads models")
 
 
 @pytest.fixture(scope="session")

@@ -95,10 +95,15 @@ Tensor take_along_dim(Tensor input, Tensor indices, std::optional<int64_t> dim) 
     return stretch(each, shape);
   };
   Tensor table = stretched(input);
-  return gather(table, along, stretched(indices));
+  return gather(table, along, stretched(where(indices < 0, indices + table.size(along), indices)));
 }
 
-Tensor index_select(Tensor input, int64_t dim, Tensor index) { return slicesAlong(input, dim, index).read(input); }
+Tensor index_select(Tensor input, int64_t dim, Tensor index) {
+  if (input.rank() == 0)
+    return reshape(index_select(atleast_1d(input), dim, index), {});
+  return slicesAlong(input, dim, index).read(input);
+}
+
 Tensor index(Tensor input, TensorList indices) { return slicesAt(input, indices, true).read(input); }
 
 Tensor embedding(Tensor input, Tensor weight, std::optional<int64_t> padding_idx, std::optional<double> max_norm,
@@ -173,16 +178,21 @@ Tensor scatter_reduce(Tensor input, int64_t dim, Tensor index, Tensor src, Scatt
 Tensor index_put(Tensor input, TensorList indices, Tensor values, bool accumulate) {
   if (!values.isNumber())
     requireSameType(input, values);
-  if (indices.size() == 1 && indices[0] && indices[0].dtype() == DType::boolean && values.numel() == 1) {
-    Tensor mask = indices[0], value = convert(reshape(values, {}), input.dtype());
-    requireShape(mask, shapeOf(input.value()).take_front(mask.rank()), "the mask");
-    return where(prim::broadcast(mask, input.shape(), dimRange(0, mask.rank())), accumulate ? input + value : value,
-                 input);
+  // One mask picks a number of slices that is not known, so the values must be the same for each.
+  Tensor mask = llvm::count_if(indices, [](Tensor each) { return bool(each); }) == 1 ? indices.back() : Tensor();
+  int64_t first = indices.size() - 1, after = mask ? input.rank() - first - mask.rank() : -1;
+  if (after >= 0 && mask.dtype() == DType::boolean && (values.numel() == 1 || values.rank() <= after)) {
+    requireShape(mask, shapeOf(input.value()).slice(first, mask.rank()), "the mask");
+    Tensor value = conform(values.numel() == 1 ? reshape(values, {}) : values, input.shape(), input.dtype());
+    return where(prim::broadcast(mask, input.shape(), dimRange(first, first + mask.rank())),
+                 accumulate ? input + value : value, input);
   }
   return slicesAt(input, indices, true).write(accumulate ? Combiner::add : Combiner::replace, input, values);
 }
 
 static Tensor writeSlices(Combiner combiner, Tensor input, int64_t dim, Tensor index, Tensor source) {
+  if (input.rank() == 0)
+    return reshape(writeSlices(combiner, atleast_1d(input), dim, index, atleast_1d(source)), {});
   Lookup lookup = slicesAlong(input, dim, index);
   requireSameType(input, source);
   requireShape(source, lookup.shape(), "source");
@@ -198,6 +208,8 @@ Tensor index_copy(Tensor input, int64_t dim, Tensor index, Tensor source) {
 }
 
 Tensor index_fill(Tensor input, int64_t dim, Tensor index, Tensor value) {
+  if (input.rank() == 0)
+    return reshape(index_fill(atleast_1d(input), dim, index, value), {});
   dim = existingDim(input, dim);
   Tensor none = zeros(input.size(dim), DType::boolean);
   Tensor chosen = slicesAlong(none, 0, index, true).write(Combiner::replace, none, true);

@@ -151,9 +151,10 @@ Tensor cumprod(Tensor input, int64_t dim, std::optional<DType> dtype) {
 
 Tensor logcumsumexp(Tensor input, int64_t dim) {
   requireFloat(input);
-  dim = existingDim(input, dim);
-  Tensor total = widen(input);
-  for (int64_t reach = 1; reach < input.size(dim); reach *= 2)
+  dim = wrapDim(input, dim);
+  // The gradient is the exponential of differences between totals, which may be large and close.
+  Tensor total = convert(input, DType::float64);
+  for (int64_t reach = 1; input.rank() > 0 && reach < input.size(dim); reach *= 2)
     total = cat({slice(total, dim, 0, reach), logaddexp(slice(total, dim, reach), slice(total, dim, 0, -reach))}, dim);
   return convert(total, input.dtype());
 }
@@ -168,6 +169,8 @@ TensorList cummin(Tensor input, int64_t dim) { return runningExtreme(Combiner::m
 
 Tensor diff(Tensor input, int64_t n, int64_t dim, Tensor prepend, Tensor append) {
   requireRange(n, 0, "n", 1024);
+  if (n == 0)
+    return input;
   if (prepend)
     input = cat({prepend, input}, dim);
   if (append)

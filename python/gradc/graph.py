@@ -3,9 +3,9 @@
 import json
 import os
 import shutil
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
@@ -34,12 +34,13 @@ def render(document: Mapping[str, Any]) -> str:
 class Graph:
     """What `gradc.export` and `gradc.load` give."""
 
-    def __init__(
-        self, path: Path, convention: Convention | None = None, folder: TemporaryDirectory[str] | None = None
-    ) -> None:
+    def __init__(self, path: Path, convention: Convention | None = None, temporary: bool = False) -> None:
+        """If the file is `temporary`, its folder goes when the graph does."""
         self.path = path
         self._convention = convention or Convention()
-        self._folder = folder
+        self._temporary = temporary
+        if temporary:
+            weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
 
     def compile(
         self,
@@ -62,7 +63,7 @@ class Graph:
                 if each is not None and each is not False:
                     flags += [flag] if each is True else [flag, str(each)]
         # Messages cite the path, so it is part of the cache's key, which a temporary folder's name must stay out of.
-        path, folder = (self.path.name, self.path.parent) if self._folder else (str(self.path), None)
+        path, folder = (self.path.name, self.path.parent) if self._temporary else (str(self.path), None)
         model = Model(command.run("plugin", path, *flags, folder=folder), self._convention, self._state_keys())
         if entry is not None and entry not in model.inputs:
             raise ValueError(f"the graph has no entry point '{entry}'; it has {', '.join(model.inputs)}")

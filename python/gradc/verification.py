@@ -136,8 +136,11 @@ class _Comparison:
     def gradients(self) -> Iterator[tuple[str, float]]:
         names = [spec.name for spec in self.model.outputs["gradients"][1:]]
         wrt = [self.tensors[name.removesuffix(".grad")].requires_grad_() for name in names]
+        self.task.zero_grad()
         loss = self.task.loss_of(self.inputs)
-        want = torch.autograd.grad(loss, wrt, materialize_grads=True)
+        if loss.requires_grad:
+            loss.backward()
+        want = [torch.zeros_like(each) if each.grad is None else each.grad for each in wrt]
         our_loss, *got = map(torch.as_tensor, self.model.gradients(**self.arguments))
         yield "loss", _error([our_loss], [loss])
         floor = _NOISE_FLOOR * _norm(want)

@@ -24,6 +24,7 @@ CASES = [
         linalg.norm(x, 1, -1)
         norm(x, "fro", [0, 1])
         diff(x, 2, -1, x)
+        diff(x, 0, -1, x)
         softmax(x, 1)
         softmin(x, 0)
         log_softmax(x, -1)

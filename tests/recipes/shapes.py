@@ -86,7 +86,9 @@ CASES = [
         gather(x, 0, narrow(i, 0, 0, 1))
         take(x, i - 4)
         take_along_dim(x, narrow(i, 0, 0, 1), 1)
+        take_along_dim(x, narrow(i, 0, 0, 1) - 2, 1)
         index_select(x, -1, rows)
+        index_select(sum(x), 0, narrow(rows, 0, 2, 1))
         embedding(i, x, padding_idx=-1)
         embedding(i, x, scale_grad_by_freq=True)
         """,
@@ -110,6 +112,8 @@ CASES = [
         index_put(x, [select(unique, 0, 0), select(unique, 0, 1)], sum(src))
         index_put(x, [select(i, 0, 1)], src, True)
         index_put(x, [gt(x, 0)], sum(src))
+        index_put(x, [gt(sum(x, 1), 0)], select(src, 0, 0))
+        index_add(sum(x), 0, narrow(select(i, 0, 0), 0, 1, 1), sum(src))
         index_add(x, 0, select(i, 0, 1), src, alpha=2)
         masked_scatter(x, gt(x, 0), repeat(src, [2, 1]))
         index_copy(x, 0, select(unique, 0, 0), src)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 import torch
@@ -101,11 +101,10 @@ class Exporter:
         document |= {"weights": "model.safetensors", "nodes": self.nodes.items, "outputs": results[: len(outputs)]}
         document |= {"updates": {buffer.name: value for buffer, value in updates.items()}}
         document |= {"loss": results[-1] if losses else None, **training}
-        folder = TemporaryDirectory(prefix="gradc-")
-        path = Path(folder.name, "model.json")
-        path.write_text(render(plain({key: value for key, value in document.items() if value})), encoding="utf-8")
-        self.state.save(path.with_suffix(".safetensors"))
-        return Graph(path, self.signature, folder)
+        graph = Graph(Path(mkdtemp(prefix="gradc-"), "model.json"), self.signature, temporary=True)
+        graph.path.write_text(render(plain({key: value for key, value in document.items() if value})), encoding="utf-8")
+        self.state.save(graph.path.with_suffix(".safetensors"))
+        return graph
 
     def find(self, places: Places) -> list[Value]:
         """An argument that is a nest stands for all of its float tensors."""

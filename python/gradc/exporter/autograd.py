@@ -37,6 +37,13 @@ seed = _define("seed(Tensor like, str function) -> Tensor", lambda like, functio
 transposed = _define("transposed(Tensor output, Tensor[] input) -> Tensor[]", _like_each)
 
 
+# PyTorch's looks at the data to check it, and so cannot be traced.
+_gaussian_nll_loss = _define(
+    "gaussian_nll_loss(Tensor input, Tensor target, Tensor var, bool full, float eps, str reduction) -> Tensor",
+    lambda x, target, var, full, eps, reduction: torch.empty_like(x - target if reduction == "none" else x.sum()),
+)
+
+
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
@@ -77,6 +84,8 @@ class _Watcher(TorchFunctionMode):  # type: ignore[misc]
             return args[0].detach()
         if func == Tensor.data.__set__:
             raise ExportError("forward assigns to a tensor's .data, which cannot be exported")
+        if func is torch.nn.functional.gaussian_nll_loss and isinstance(args[2], Tensor):
+            func = _gaussian_nll_loss
         with sources.noting_the_caller():
             return func(*args, **(kwargs or {}))
 

@@ -39,10 +39,13 @@ def _is_float(node: fx.Node) -> bool:
     return any(isinstance(x, torch.Tensor) and x.is_floating_point() for x in pytree.tree_leaves(node.meta.get("val")))
 
 
-def _alias_info(node: fx.Node) -> Any:
-    """Not None if the result is the first argument, or a view of it."""
-    arguments = node.target._schema.arguments if isinstance(node.target, OpOverload) else []
-    return arguments[0].alias_info if arguments else None
+def _aliased(node: fx.Node) -> tuple[fx.Node | None, bool]:
+    """The operand that the result is, or may be a view of, and whether it is written."""
+    for place, argument in enumerate(node.target._schema.arguments if isinstance(node.target, OpOverload) else []):
+        operand = node.args[place] if place < len(node.args) else node.kwargs.get(argument.name)
+        if argument.alias_info and isinstance(operand, fx.Node):
+            return operand, argument.alias_info.is_write
+    return None, False
 
 
 def _detach_operands(node: fx.Node, operands: Sequence[fx.Node]) -> None:
@@ -55,7 +58,7 @@ def _detach_operands(node: fx.Node, operands: Sequence[fx.Node]) -> None:
 
 def _is_private(node: fx.Node) -> bool:
     """Whether its one user is all that can see its memory."""
-    return len(node.users) == 1 and isinstance(node.target, OpOverload) and not _alias_info(node)
+    return len(node.users) == 1 and isinstance(node.target, OpOverload) and not _aliased(node)[0]
 
 
 def _walk(module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
@@ -92,10 +95,10 @@ def _follow(node: fx.Node, aliases: dict[fx.Node, Any]) -> _Alias:
         return _Alias(_Memory(False))
 
     operands: dict[fx.Node, _Alias] = {operand: aliases[operand] for operand in node.all_input_nodes}
-    info = _alias_info(node)
-    target = operands.get(node.args[0]) if info and isinstance(node.args[0], fx.Node) else None
+    aliased, writes = _aliased(node)
+    target = operands.get(aliased)
     sources = [operand for operand, alias in operands.items() if alias.has_gradient]
-    if target and info.is_write and target.detached:
+    if target and writes and target.detached:
         if target.memory.has_gradient:
             raise ExportError(
                 f"a tensor with a gradient is written in place where autograd is off, at {source_of(node)}"
@@ -105,10 +108,10 @@ def _follow(node: fx.Node, aliases: dict[fx.Node, Any]) -> _Alias:
         return target
     if any(alias.lost for alias in operands.values()):
         raise ExportError(f"a detached tensor got a gradient by a write in place, and is read at {source_of(node)}")
-    if target and info.is_write:
+    if target and writes:
         target.memory.has_gradient |= bool(sources) and _is_float(node)
         return target
-    if target and torch._C._is_alias_of(node.args[0].meta["val"], pytree.tree_leaves(node.meta["val"])[0]):
+    if target and aliased and torch._C._is_alias_of(aliased.meta["val"], pytree.tree_leaves(node.meta["val"])[0]):
         return target
     creates = node.target is autograd.grad
     return _Alias(_Memory(creates or (bool(sources) and _is_float(node))))

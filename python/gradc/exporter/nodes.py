@@ -48,7 +48,7 @@ class Parameter(NamedTuple):
         items = value if isinstance(value, list | tuple) else [value]
         kind = self.type.split("|")[0]
         if repr(value) not in self.type.split("|") and (
-            not all(isinstance(item, _ITEMS[kind.removesuffix("s")]) for item in items)
+            not all(isinstance(item, _ITEMS.get(kind.removesuffix("s"), ())) for item in items)
             or (items is value and not kind.endswith("s"))
         ):
             raise Unsupported
@@ -85,16 +85,17 @@ class Signature(NamedTuple):
         for place, (name, value) in enumerate(arguments.items()):
             if name in names:
                 bound[name] = value
-            elif place < len(names) and names[place] not in arguments and not (name in optional and value is None):
+            elif place < len(names) and names[place] not in (*arguments, "inplace"):
                 bound[names[place]] = value
             elif name not in optional:
                 raise Unsupported
-        args, kwargs = [], {}
-        for parameter in self.parameters:
+        args: list[Any] = []
+        kwargs = {}
+        for place, parameter in enumerate(self.parameters):
+            if parameter.default is None and parameter.name not in bound:
+                raise Unsupported
             value = parameter.convert(bound.get(parameter.name))
-            if parameter.default is None:
-                if parameter.name not in bound:
-                    raise Unsupported
+            if parameter.default is None and place == len(args):
                 args.append(value)
             elif not parameter.is_default(value):
                 kwargs[parameter.name] = value
@@ -105,7 +106,7 @@ class Signature(NamedTuple):
 def library() -> dict[str, list[Signature]]:
     """The overloads of each op, as `gradc ops` lists them."""
     ops = defaultdict(list)
-    for name, listed, several in re.findall(r"^  (\w+)\((.*)\)( -> Tensors)?$", command.run("ops"), re.MULTILINE):
+    for name, listed, several in re.findall(r"^  ([\w.]+)\((.*)\)( -> Tensors)?$", command.run("ops"), re.MULTILINE):
         found = [re.fullmatch(r"(\w+): (\S+)(?: = (.*))?", text) for text in re.split(r", (?=\w+: )", listed)]
         ops[name].append(Signature([Parameter(*match.groups()) for match in found if match], bool(several)))
     return dict(ops)

@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import os
+import traceback
 from typing import Any
 
 import torch
@@ -19,6 +20,14 @@ def noting_the_caller() -> Any:
     return fx.traceback.annotate({"line": (frame.f_code.co_filename, frame.f_lineno)} if frame else {})
 
 
+def _cite(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}: {linecache.getline(file, line).strip()}" if file and line else "an unknown line"
+
+
 def source_of(node: fx.Node) -> str:
-    file, line = node.meta.get("custom", {}).get("line", (None, 0))
-    return f"{file}:{line}: {linecache.getline(file, line).strip()}" if file else "an unknown line"
+    return _cite(*node.meta.get("custom", {}).get("line", (None, None)))
+
+
+def source_of_error(error: Exception) -> str:
+    frames = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+    return _cite(*next((each for each in reversed(frames) if not each[0].startswith(_LIBRARIES)), (None, None)))

@@ -27,12 +27,13 @@ RENAMED = {
     "__or__": "bitwise_or",
     "__rshift__": "bitwise_right_shift",
     "__xor__": "bitwise_xor",
+    "affine_grid_generator": "affine_grid",
     "col2im": "fold",
     "constant_pad_nd": "pad",
     "cross_entropy_loss": "cross_entropy",
     "im2col": "unfold",
-    "linalg_cross": "cross",
-    "linalg_vector_norm": "vector_norm",
+    "linalg_cross": "linalg.cross",
+    "linalg_vector_norm": "linalg.vector_norm",
     "log_sigmoid": "logsigmoid",
     "multilabel_margin_loss_forward": "multilabel_margin_loss",
     "native_dropout": "dropout",
@@ -40,7 +41,6 @@ RENAMED = {
     "nll_loss2d_forward": "nll_loss",
     "nll_loss_forward": "nll_loss",
     "nll_loss_nd": "nll_loss",
-    "sgn": "sign",
     "transposed": "grad",
     "unsafe_chunk": "chunk",
     "unsafe_split": "split",
@@ -117,14 +117,6 @@ def _cast(call: Call) -> Any:
     return call.nodes.add("to", call["self"], call.example.dtype)
 
 
-@rule("copy")
-def _copy(call: Call) -> Any:
-    value = call["src"]
-    if call.examples["src"].dtype != call.example.dtype:
-        value = call.nodes.add("to", value, call.example.dtype)
-    return call.nodes.add("expand", value, list(call.example.shape))
-
-
 @rule("view")
 def _view(call: Call) -> Any:
     if "dtype" in call.arguments and call["dtype"] != call.examples["self"].dtype:
@@ -188,6 +180,23 @@ def _batch_norm(call: Call) -> Any:
         call.arguments |= {name: call.nodes.add("clone", call[name], fresh=True) for name in running}
     results = call.to("batch_norm")
     return results[:3] + [call[name] for name in running]
+
+
+@rule(r"adaptive_max_pool\dd")
+def _adaptive_max_pool(call: Call) -> Any:
+    return call.to(call.name, input=call["self"], output_size=call["output_size"], return_indices=True)
+
+
+@rule(r"grid_sampler(_\dd)?")
+def _grid_sample(call: Call) -> Any:
+    return call.to(
+        "grid_sample",
+        input=call["input"],
+        grid=call["grid"],
+        mode=("bilinear", "nearest", "bicubic")[call["interpolation_mode"]],
+        padding_mode=("zeros", "border", "reflection")[call["padding_mode"]],
+        align_corners=call["align_corners"],
+    )
 
 
 @rule("native_layer_norm")

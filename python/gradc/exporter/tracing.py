@@ -13,8 +13,9 @@ from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
-from gradc.exporter import autograd, gradient_flow
+from gradc.exporter import autograd, gradient_flow, sources
 from gradc.exporter.signature import Nest, Signature
+from gradc.exporter.translation import COMPOSITE
 
 
 class Task(nn.Module):  # type: ignore[misc]
@@ -72,13 +73,29 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def _general_attention() -> Iterator[None]:
-    """The transformer modules' shortcuts look at the data, and give the same results as their general way."""
+def _blind_to_data() -> Iterator[None]:
+    """Turns off the shortcuts and checks for which PyTorch looks at values. They never change a result."""
     with (
+        patch("torch.distributions.Distribution._validate_args", False),
         patch("torch.backends.mha._is_fastpath_enabled", False),
         patch("torch.nn.modules.transformer._detect_is_causal_mask", lambda mask, is_causal, size: is_causal is True),
     ):
         yield
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """PyTorch warns of its own code."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".*LeafSpec|.*torch\.jit\.script|The tensor attributes \S*_flat_weights")
+        yield
+
+
+def _tracking_instance_norm(x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, tracks: bool, *rest: Any) -> Any:
+    """Its schema does not say that it writes its statistics, and its decomposition does."""
+    if mean is None or not tracks:
+        return NotImplemented
+    return torch.ops.aten.instance_norm.default._op_dk(COMPOSITE, x, weight, bias, mean, var, tracks, *rest)
 
 
 def tensor_of(program: ExportedProgram, target: str) -> Tensor:
@@ -90,12 +107,13 @@ def trace(task: Task, trained: Collection[str], wrt: Collection[int], second_ord
     examples = tuple(each.detach().clone(memory_format=torch.contiguous_format) for each in task.signature.examples)
     task.differentiated = bool(trained or wrt)
     try:
-        with torch.enable_grad(), _general_attention():
+        with torch.enable_grad(), _blind_to_data(), _quietly():
             program = torch.export.export(task, examples, strict=False)
     except ExportError:
         raise
     except Exception as error:
-        raise ExportError(f"torch.export cannot trace the module: {type(error).__name__}: {error}") from error
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise ExportError(f"torch.export cannot trace {sources.source_of_error(error)}\n{cause}") from error
 
     graphs = [each.graph for each in program.graph_module.modules()]
     differentiates = any(graph.find_nodes(op="call_function", target=autograd.grad) for graph in graphs)
@@ -108,9 +126,8 @@ def trace(task: Task, trained: Collection[str], wrt: Collection[int], second_ord
             for place, spec in enumerate(specs)
         ],
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own use of pytrees
-        program = program.run_decompositions({})
+    with _quietly():
+        program = program.run_decompositions({torch.ops.aten.instance_norm.default: _tracking_instance_norm})
 
     seeds = program.graph.find_nodes(op="call_function", target=autograd.seed)
     if seeds and (second_order or differentiates):

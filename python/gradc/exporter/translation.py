@@ -4,6 +4,7 @@ import operator
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from gradc.exporter import spellings
 from gradc.exporter.nodes import DTYPES, Nodes, Unsupported, Value
 from gradc.exporter.sources import source_of
 
+COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _MOST_NESTED = 8
 
 
@@ -34,6 +36,9 @@ def _example(node: fx.Node) -> Any:
 def _decomposition(op: OpOverload) -> Any:
     if op in spellings.DECOMPOSITIONS:
         return spellings.DECOMPOSITIONS[op]
+    # Autograd differentiates this one. Those in Python may have another gradient at a kink.
+    if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE):
+        return partial(op._op_dk, COMPOSITE)
     if op._can_decompose():
         return op.decompose
     if found := getattr(op, "impl_aten", None) or decomposition_table.get(op):
