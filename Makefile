@@ -9,6 +9,9 @@ lint_packages := clang-format-22 clang-tidy-22 git
 venv := build/venv
 pip := $(venv)/bin/pip install --quiet --disable-pip-version-check
 gradc := build/bin/gradc
+# For `make bench`: a Python that has the packages of bench/environment.yml, and options for bench/compare.py.
+PEERS_PYTHON := build/peers/bin/python
+BENCH_OPTIONS :=
 sudo := $(if $(filter 0,$(shell id -u)),,sudo)
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
@@ -18,7 +21,7 @@ missing = $(if $(shell command -v dpkg-query),$(filter-out $(patsubst installed:
 install = $(if $(call missing,$(1)),$(sudo) apt-get update && \
   $(sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(call missing,$(1)))
 
-.PHONY: all configure package demo test lint clean
+.PHONY: all configure package demo test lint bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -51,6 +54,13 @@ lint: package
 	$(venv)/bin/mypy .
 	@printf '%s\n' $(call sources,'*.cpp' ':!python') | xargs -n 1 -P $(shell nproc) clang-tidy-22 -p build --quiet
 	clang-tidy-22 -p build/python --quiet python/native.cpp
+
+bench: all $(filter build/peers/%,$(PEERS_PYTHON))
+	$(call install,libomp-22-dev)
+	$(PEERS_PYTHON) bench/compare.py --json build/bench.json $(BENCH_OPTIONS)
+
+build/peers/bin/python:
+	micromamba create --yes --prefix $(CURDIR)/build/peers --file bench/environment.yml
 
 $(venv)/ready: tests/requirements.txt
 	$(call install,python3-venv python3-dev)

@@ -1,4 +1,4 @@
-# The peers: micromamba create -y -p build/peers -f bench/environment.yml
+# The peers, which `make bench` installs into build/peers.
 channels:
   - conda-forge
 dependencies:

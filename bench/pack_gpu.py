@@ -17,12 +17,13 @@ from subprocess import run
 from typing import Any
 
 import numpy as np
-from compare import output_of
-from workload import GRAPHS, PRECISIONS, THREADS
+from measure import output_of
+from suites import STANDARD, save_graph
+from workload import PRECISIONS, THREADS
 
 HERE = Path(__file__).parent
 TESTS = HERE.parent / "tests"
-SCRIPTS = ["run_gpu.py", "compare.py", "workload.py", "peer_torch.py", "peer_jax.py"]
+SCRIPTS = ["run_gpu.py", "measure.py", "suites.py", "workload.py", "peer_torch.py", "peer_jax.py"]
 
 Case = dict[str, Any]
 
@@ -75,24 +76,26 @@ def main() -> None:
     if options.folder.exists():
         parser.error(f"{options.folder} exists already")
     compiler = [str(options.gradc.resolve()), "compile", "--target", "cuda", "--arch", options.arch]
-    graphs = sorted(GRAPHS.glob("*.json"), reverse=True)[:: options.every]
+    names = list(STANDARD)[:: options.every]
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(THREADS) as pool:
-        programs = Path(scratch)
+        graphs = [save_graph(name, STANDARD[name], Path(scratch)) for name in names]
+        programs = Path(scratch, "programs")
+        programs.mkdir()
         chosen = list(enumerate(cases()))[:: options.every]
         checks = list(pool.map(lambda pair: compile_check(pair[1], programs / f"check{pair[0]}", compiler), chosen))
         jobs = [[g, "--precision", p, "-o", programs / f"{g.stem}.{p}"] for g in graphs for p in PRECISIONS]
         list(pool.map(lambda job: output_of(*compiler, *job), jobs))
 
-        (options.folder / "graphs").mkdir(parents=True)
+        options.folder.mkdir(parents=True)
         # Most of each executable is the same, and xz sees that.
         with tarfile.open(options.folder / "programs.tar.xz", "w:xz", preset=2) as archive:
             for program in sorted(programs.iterdir()):
                 archive.add(program, program.name)
 
     (options.folder / "checks.json").write_text(json.dumps([check for check in checks if check]))
-    for path in [*graphs, *(HERE / script for script in SCRIPTS)]:
-        shutil.copy(path, options.folder / path.relative_to(HERE))
+    for script in SCRIPTS:
+        shutil.copy(HERE / script, options.folder)
     size = sum(path.stat().st_size for path in options.folder.rglob("*"))
     print(f"{options.folder}: {sum(map(bool, checks))} checks and {len(graphs)} workloads in {size / 1e6:.1f} MB")
 

@@ -1,5 +1,7 @@
 """A workload in PyTorch, eager or through Inductor, and in ONNX Runtime by way of PyTorch's exporter."""
 
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,17 +17,32 @@ class GraphModule(torch.nn.Module):  # type: ignore[misc, unused-ignore]
             if node["op"].startswith("nn."):
                 kwargs = {k: getattr(torch, v) if k == "dtype" else v for k, v in node["kwargs"].items()}
                 self.add_module(name, getattr(torch.nn, node["op"].removeprefix("nn."))(**kwargs))
+        for name, spec in workload.graph.get("parameters", {}).items():
+            self.register_parameter(name, torch.nn.Parameter(torch.empty(spec["shape"])))
         self.load_state_dict({name: torch.tensor(value) for name, value in np.load(workload.weights_file).items()})
         self.train(workload.entry != "forward")
+        arguments = [arg for node in workload.nodes.values() for arg in node["args"]]
+        self.named_state = [name for name, _ in self.named_parameters() if name in arguments]
 
     def apply_node(self, node: Node, *args: Any) -> Any:
         op = node["op"]
         if op.startswith("nn."):
             return getattr(self, node["name"])(*args)
-        return getattr(torch.nn.functional if hasattr(torch.nn.functional, op) else torch, op)(*args)
+        if op == "relu" and self.workload.entry == "forward":
+            return torch.relu_(*args)  # no workload reads a ReLU's input again
+        return getattr(torch.nn.functional if hasattr(torch.nn.functional, op) else torch, op)(*args, **node["kwargs"])
 
     def forward(self, inputs: dict[str, Any]) -> list[Any]:
-        return self.workload.results(inputs, self.apply_node, torch.func)
+        given = {name: inputs[name] for name in self.workload.graph["inputs"]}
+        for name in self.named_state:
+            given[name] = attrgetter(name)(self)
+        return self.workload.results(given, self.apply_node, torch.func)
+
+
+def load_module(workload: Workload) -> Any:
+    """Tracing leaves straight-line Python, so that no timed call pays for walking the graph."""
+    module = GraphModule(workload)
+    return module if workload.has_jacobian else torch.fx.symbolic_trace(module)
 
 
 def load_inputs(workload: Workload) -> dict[str, Any]:
@@ -35,7 +52,7 @@ def load_inputs(workload: Workload) -> dict[str, Any]:
 def eager(workload: Workload, compiled: bool = False) -> Call:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = workload.precision == "tf32"
     torch.backends.cudnn.benchmark = True
-    module: Any = GraphModule(workload).to(workload.device, memory_format=torch.channels_last)
+    module = load_module(workload).to(workload.device, memory_format=torch.channels_last)
     inputs = {
         k: v.to(memory_format=torch.channels_last) if v.ndim == 4 else v for k, v in load_inputs(workload).items()
     }
@@ -70,6 +87,14 @@ def eager(workload: Workload, compiled: bool = False) -> Call:
     return train_step
 
 
+def peak_bytes(call: Call) -> int:
+    """The most tensor memory that a call holds at once, beyond the inputs, weights and optimizer state."""
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        call()
+    events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+    return int(max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))))
+
+
 def inductor(workload: Workload) -> Call:
     call = eager(workload, compiled=True)
 
@@ -85,7 +110,7 @@ def onnxruntime(workload: Workload) -> Call:
 
     path, inputs = workload.folder / "model.onnx", load_inputs(workload)
     torch.onnx.export(
-        GraphModule(workload), (), path, kwargs={"inputs": inputs}, input_names=list(inputs), verbose=False
+        load_module(workload), (), path, kwargs={"inputs": inputs}, input_names=list(inputs), verbose=False
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS

@@ -7,7 +7,6 @@ speed      times the workloads beside PyTorch eager, torch.compile(mode="reduce-
 
 import argparse
 import json
-import math
 import os
 import shutil
 import statistics
@@ -20,8 +19,9 @@ from subprocess import run
 from typing import Any
 
 import numpy as np
-from compare import best_times, output_of, prepare, print_heading, print_times
-from workload import GRAPHS, PRECISIONS, THREADS, Workload
+from measure import measure, output_of, prepare, print_heading, print_row
+from suites import STANDARD
+from workload import PRECISIONS, THREADS, Workload
 
 HERE = Path(__file__).parent
 PARTS = ["checks", "sanitizer", "speed"]
@@ -65,8 +65,8 @@ def run_checks(folder: Path) -> bool:
 
 
 def workloads(folder: Path, precision: str) -> list[tuple[Workload, Path]]:
-    names = sorted(path.stem for path in GRAPHS.glob("*.json"))
-    return [(Workload(name, folder, "cuda", precision), folder / f"{name}.{precision}") for name in names]
+    programs = {name: folder / f"{name}.{precision}" for name in STANDARD}
+    return [(Workload(n, folder, STANDARD[n], "cuda", precision), p) for n, p in programs.items() if p.exists()]
 
 
 def run_sanitizer(folder: Path) -> bool:
@@ -86,19 +86,20 @@ def run_speed(folder: Path, peers: list[str], rounds: int) -> bool:
     # JAX would take most of the GPU's memory.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     print(output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"))
-    engines = ["gradc", *peers]
+    agreed = True
     for precision in PRECISIONS:
         print(f"Matrix products in {precision}:\n")
-        print_heading(engines)
+        print_heading(peers)
         leads = []
         for workload, program in workloads(folder, precision):
-            times = best_times(workload, program, peers, rounds)
-            print_times(workload, engines, times)
-            if workload.entry != "forward":
-                leads.append(min((times[peer] for peer in peers), default=math.nan) / times["gradc"])
-        if peers and leads:
+            row = measure(workload, program, peers, rounds)
+            print_row(workload.name, row, peers)
+            agreed &= not row.faults
+            if row.lead and workload.entry != "forward":
+                leads.append(row.lead)
+        if leads:
             print(f"\nThe mean lead on training steps and loss gradients is {statistics.geometric_mean(leads):.2f}x.\n")
-    return True
+    return agreed
 
 
 def main() -> None:

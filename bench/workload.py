@@ -1,21 +1,15 @@
 """A graph file as a benchmark: what one timed call does, and a way to evaluate its nodes in any framework."""
 
-import json
 import os
-import statistics
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-GRAPHS = Path(__file__).parent / "graphs"
 THREADS = len(os.sched_getaffinity(0))
-# A wrong gradient or update shows only in the losses of later steps.
-CHECKED_STEPS = 3
 # Those of --precision that the peers have too.
 PRECISIONS = ["float32", "tf32"]
 
@@ -25,34 +19,41 @@ Arrays = dict[str, NDArray[Any]]
 Call = Callable[[], Any]
 
 
-@dataclass
-class Measurement:
-    seconds: float
-    results: list[NDArray[Any]]
-
-
+@dataclass(unsafe_hash=True)
 class Workload:
-    def __init__(self, name: str, folder: Path, device: str = "cpu", precision: str = "float32"):
-        self.device, self.precision = device, precision
-        self.path = GRAPHS / f"{name}.json"
-        self.graph: dict[str, Any] = json.loads(self.path.read_text())
-        self.nodes: dict[str, Node] = {node["name"]: node for node in self.graph["nodes"]}
+    name: str
+    folder: Path
+    graph: dict[str, Any] = field(compare=False)
+    device: str = "cpu"
+    precision: str = "float32"
+
+    def __post_init__(self) -> None:
+        self.nodes: dict[str, Node] = {
+            name: node
+            for node in self.graph["nodes"]
+            for name in (node["name"] if isinstance(node["name"], list) else [node["name"]])
+        }
         self.entry = "train_step" if "optimizer" in self.graph else "gradients" if "wrt" in self.graph else "forward"
-        self.folder = folder
-        self.inputs_file, self.weights_file = folder / "inputs.npz", folder / "weights.npz"
+        self.has_jacobian = any(node["op"] == "jacobian" for node in self.nodes.values())
+        self.inputs_file, self.weights_file = self.folder / "inputs.npz", self.folder / "weights.npz"
 
     def shape(self, name: str) -> list[int]:
-        return [self.graph.get("dims", {}).get(size, size) for size in self.graph["inputs"][name]["shape"]]
+        return list(self.graph["inputs"][name]["shape"])
+
+    def index_limit(self, name: str) -> int:
+        """How many words or classes the integer input `name` chooses from."""
+        if name == "target" and "logits" in self.graph["inputs"]:
+            return self.shape("logits")[-1]
+        key = "out_features" if name == "target" else "num_embeddings"
+        return int([node["kwargs"][key] for node in self.nodes.values() if key in node["kwargs"]][-1])
 
     def make_inputs(self) -> Arrays:
         random = np.random.default_rng(0)
         inputs: Arrays = {}
         for name, spec in self.graph["inputs"].items():
-            dtype, shape = spec.get("dtype", "float32"), self.shape(name)
+            dtype, shape = spec["dtype"], self.shape(name)
             if dtype == "int64":
-                logits = self.nodes.get("logits")
-                classes = logits["kwargs"]["out_features"] if logits else self.shape("logits")[-1]
-                inputs[name] = random.integers(classes, size=shape)
+                inputs[name] = random.integers(self.index_limit(name), size=shape)
             elif name == "same":
                 inputs[name] = random.choice([-1, 1], size=shape).astype(dtype)
             else:
@@ -60,7 +61,7 @@ class Workload:
         return inputs
 
     def evaluate(self, name: str, values: dict[str, Any], apply: Callable[..., Any], transforms: Any) -> Any:
-        """The value `name`. `values` starts with the inputs; `transforms` has jacrev and jacfwd."""
+        """The value `name`. `values` starts with the inputs and the state; `transforms` has jacrev and jacfwd."""
         if name in values:
             return values[name]
         node = self.nodes[name]
@@ -71,29 +72,15 @@ class Workload:
             values[name] = transform(lambda x: self.evaluate(output, {source: x}, apply, transforms))(values[source])
         else:
             args = [self.evaluate(a, values, apply, transforms) if isinstance(a, str) else a for a in node["args"]]
-            values[name] = apply(node, *args)
+            result = apply(node, *args)
+            if isinstance(node["name"], list):
+                values.update({part: result[place] for place, part in enumerate(node["name"])})
+            else:
+                values[name] = result
         return values[name]
 
-    def results(self, inputs: Mapping[str, Any], apply: Callable[..., Any], transforms: Any) -> list[Any]:
+    def results(self, given: Mapping[str, Any], apply: Callable[..., Any], transforms: Any) -> list[Any]:
         """The outputs for `forward`, or else the loss alone."""
-        values = dict(inputs)
+        values = dict(given)
         names = self.graph["outputs"] if self.entry == "forward" else [self.graph["loss"]]
         return [self.evaluate(name, values, apply, transforms) for name in names]
-
-    def measure(self, call: Call) -> Measurement:
-        """Times `call` as the executable's `bench` does: the median over a second, after a warm-up."""
-        calls = CHECKED_STEPS if self.entry == "train_step" else 1
-        results = [np.array(r.cpu() if hasattr(r, "cpu") else r) for _ in range(calls) for r in call()]
-
-        def seconds_for(count: int) -> float:
-            start = time.perf_counter()
-            for _ in range(count):
-                last = call()
-            if self.device == "cuda":
-                last[0].reshape(-1)[0].item()  # waits for all the calls
-            return time.perf_counter() - start
-
-        count = 1
-        while seconds_for(count) < 0.05:
-            count *= 2
-        return Measurement(statistics.median(seconds_for(count) for _ in range(15)) / count, results)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from suites import STANDARD, save_graph
 from support.commands import EXAMPLES, IRIS, call, node, refusal, result, write_graph
 from test_simulated import PTXAS
 
@@ -214,7 +215,7 @@ def test_every_architecture_has_ptx(gradc):
 
 
 def test_inspect_lists_the_kernels(gradc):
-    graph = EXAMPLES.parent / "bench/graphs/matmul_forward.json"
+    graph = save_graph("matmul", STANDARD["matmul_forward"], Path())
     assert "nvvm." in call(gradc, "inspect", graph, *CUDA, "--stage", "gpu").stdout
     with_ptxas, without = (
         call(gradc, "inspect", graph, *CUDA, "--stage", "kernels", env={"PATH": path}).stdout.splitlines()

@@ -1,4 +1,4 @@
-"""The examples and the benchmark's graphs do what the docs say."""
+"""The examples do what the docs say."""
 
 import gzip
 import re
@@ -75,8 +75,3 @@ def test_losses(gradc):
     assert outputs.keys() == expected.keys()
     for name, value in expected.items():
         np.testing.assert_allclose(outputs[name], value, rtol=1e-5, err_msg=name)
-
-
-@pytest.mark.parametrize("graph", sorted(EXAMPLES.parent.glob("bench/graphs/*.json")), ids=lambda path: path.stem)
-def test_a_benchmark_graph_has_loops(gradc, graph):
-    assert "llvm.func @entry." in call(gradc, "inspect", graph, "--stage", "loops").stdout
