@@ -84,9 +84,13 @@ Initializers::Initializers(Graph &graph, onnx::ModelProto &model)
     return;
   for (const onnx::ValueInfoProto &value : model.graph().value_info()) {
     std::string sources = metadataOf<onnx::additions::ValueInfo>(value, "pkg.onnxscript.optimizer.folded_from");
-    bool learns = llvm::any_of(llvm::split(sources, '\''), [&](StringRef name) { return recorded.lookup(name); });
-    if (!sources.empty())
-      recorded.try_emplace(value.name(), learns);
+    if (sources.empty() || !recorded.try_emplace(value.name(), false).second)
+      continue;
+    for (StringRef source : llvm::split(sources, '\''))
+      if (recorded.lookup(source)) {
+        recorded[value.name()] = true;
+        folds.emplace_back(source, value.name());
+      }
   }
 }
 
@@ -160,9 +164,23 @@ void Initializers::freeze(ArrayRef<std::string> patterns) {
   }
 }
 
+void Initializers::checkCopies() const {
+  llvm::StringSet<> trained;
+  for (const Model::State &state : graph.states())
+    if (state.role == abi::Role::parameter)
+      trained.insert(state.name);
+  for (const auto &[source, copy] : folds)
+    if (trained.contains(source) && trained.contains(copy))
+      fail("the exporter has folded '{0}' into '{1}' and kept both, so training would part them; export without "
+           "optimizing, or --freeze one",
+           source, copy);
+}
+
 void Initializers::checkSharing(Tensor loss, ArrayRef<std::string> tied) const {
   constexpr size_t mostListed = 10;
   llvm::StringSet<> allowed = matching(tied, "--tied");
+  if (loss)
+    checkCopies();
   DenseSet<Value> reached = loss ? reachedByGradient(loss) : DenseSet<Value>();
   std::vector<std::string> shared;
   for (const Model::State &state : graph.states()) {

@@ -24,7 +24,8 @@ public:
 
   /// Freezes what is no parameter, and what matches one of `patterns`.
   void freeze(llvm::ArrayRef<std::string> patterns);
-  /// Fails if `loss` trains an initializer through separate layers, unless it matches one of `tied`.
+  /// Fails if `loss` trains an initializer through separate layers, unless it matches one of `tied`, or trains two
+  /// copies of one parameter.
   void checkSharing(Tensor loss, llvm::ArrayRef<std::string> tied) const;
 
 private:
@@ -38,6 +39,7 @@ private:
   };
 
   Origin originOf(llvm::StringRef name, Tensor constant) const;
+  void checkCopies() const;
   void forEachBehind(Tensor value, llvm::function_ref<void(Entry &)> body);
   llvm::StringSet<> matching(llvm::ArrayRef<std::string> patterns, llvm::StringRef option) const;
 
@@ -45,6 +47,8 @@ private:
   bool fromPyTorch;
   /// Whether each value is a parameter or was folded from one, where PyTorch's exporter has recorded it.
   llvm::StringMap<bool> recorded;
+  /// A parameter, and an initializer that was folded from it.
+  std::vector<std::pair<std::string, std::string>> folds;
   llvm::StringMap<Entry> entries;
 };
 

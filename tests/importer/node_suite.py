@@ -18,9 +18,8 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-DTYPES = {
-    getattr(TensorProto, name) for name in "FLOAT DOUBLE FLOAT16 BFLOAT16 INT8 UINT8 INT16 INT32 INT64 BOOL".split()
-}
+DTYPES = {TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.BOOL}
+DTYPES |= {TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64}
 
 # The inputs that give a shape, an axis or a choice of graph. They become initializers.
 STATIC_INPUTS = {
@@ -72,7 +71,12 @@ def load(name):
     for place, value in enumerate(node.input):
         if place in static and value in inputs:
             model.graph.initializer.append(numpy_helper.from_array(inputs.pop(value), value))
-    return model, inputs, tensors("output", model.graph.output)
+    expected = tensors("output", model.graph.output)
+    if name.startswith("dft_inverse"):
+        # The recorded result has 1.9e-7 where the true one has zeros, which is more than the tolerance.
+        exact = np.fft.ifft(inputs["x"].astype(np.float64) @ [1, 1j], axis=1)
+        expected = {"y": np.stack([exact.real, exact.imag], -1).astype(np.float32)}
+    return model, inputs, expected
 
 
 def widened(array):

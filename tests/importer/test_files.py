@@ -141,7 +141,8 @@ def test_damaged_files_are_refused(models):
     whole = model.SerializeToString()
     model.graph.initializer[0].dims[0] = 2**30
     for data, cause in [
-        (b"", "not an ONNX model"),
+        (b"", "empty"),
+        (b"<!DOCTYPE html>", "not an ONNX model"),
         (whole[: len(whole) // 2], "cut short"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (model.SerializeToString(), "the file gives it 24"),

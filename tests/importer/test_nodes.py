@@ -101,6 +101,16 @@ def test_a_short_sequence_ends_early_in_both_directions(models):
     assert_allclose(got["h"], h, atol=1e-5)
 
 
+def test_corners_align_only_at_a_whole_size(models):
+    text = """(float[2,3,4] x) => (float y) {
+        y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , scales)
+    }"""
+    models.write(text, scales=np.float32([1, 1, 0.5]))
+    assert_array_equal(models.run(x=X)["y"], X[..., [0, 3]])
+    models.write(text, scales=np.float32([1, 1, 0.6]))
+    assert "needs a whole number of elements" in models.refusal()
+
+
 def test_dropout_drops_and_rescales(models):
     models.write(
         "(float[10000] x) => (float y, bool kept) { y, kept = Dropout(x, ratio, on) }",

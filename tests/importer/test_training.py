@@ -80,6 +80,10 @@ def test_fixed_values_are_not_trained(models):
     onnx.save(model, "m.onnx")
     assert trained(models) == {"scale", "shift", "val_1", "two"}
 
+    model.graph.value_info[-1].metadata_props[0].value = "['scale']"
+    onnx.save(model, "m.onnx")
+    assert "has folded 'scale' into 'val_1' and kept both" in models.refusal("--loss", "mse_loss")
+
 
 def test_sharing_must_be_meant(models):
     models.write(

@@ -96,10 +96,13 @@ private:
   /// Where in the input the result's element `i` lies.
   double source(const Axis &axis, int64_t i) const {
     double length = axis.own * axis.scale, last = axis.own - 1.0, centred = (i + 0.5) / axis.scale - 0.5;
+    if ((transform == "align_corners" || crops()) && axis.size > 1 && static_cast<float>(length) != axis.size)
+      fail("{0} needs a whole number of elements, but the scale gives {1}; runtimes differ there, so give sizes",
+           transform, length);
     if (transform == "asymmetric")
       return i / axis.scale;
     if (transform == "align_corners")
-      return axis.size == 1 ? 0 : i * last / (length - 1);
+      return axis.size == 1 ? 0 : i * last / (axis.size - 1);
     if (transform == "tf_half_pixel_for_nn")
       return centred + 0.5;
     if (transform == "half_pixel_symmetric")
@@ -108,7 +111,7 @@ private:
       return 0;
     if (!crops())
       return centred;
-    return last * (axis.roiStart + (axis.roiEnd - axis.roiStart) * (axis.size == 1 ? 0.5 : i / (length - 1)));
+    return last * (axis.roiStart + (axis.roiEnd - axis.roiStart) * (axis.size == 1 ? 0.5 : i / (axis.size - 1.0)));
   }
 
   Tensor nearest(Tensor x, const Axis &axis, llvm::ArrayRef<double> places) const {
