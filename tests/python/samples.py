@@ -107,7 +107,8 @@ class Sample:
         return orders
 
     def judge(self, orders):
-        """Where PyTorch's float32 is itself inexact, its float64 decides."""
+        """Where PyTorch's float32 is itself inexact, ours must be at least as near to its float64."""
+        verdict = "right"
         for order, (got, want) in enumerate(zip(orders, self.wanted, strict=True)):
             for place, (ours, theirs) in enumerate(zip(got, want, strict=True)):
                 if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
@@ -115,10 +116,15 @@ class Sample:
                         "wrong",
                         f"result {place} is {ours.dtype}{list(ours.shape)}, not {theirs.dtype}{list(theirs.shape)}",
                     )
-                if not close(ours, theirs) and not close(ours, self.eager(torch.float64)[order][place]):
-                    shown = [x.flatten()[ours.ne(theirs).flatten()][:4].tolist() for x in (ours, theirs)]
+                if close(ours, theirs):
+                    continue
+                if order == 2 and close(ours.masked_fill(theirs.isnan(), torch.nan), theirs):
+                    verdict = "finite where PyTorch's second derivative is NaN"
+                elif not as_exact(ours, theirs, self.eager(torch.float64)[order][place]):
+                    worst = (ours.double() - theirs.double()).abs().argmax()
+                    shown = [x.flatten()[worst].item() for x in (ours, theirs)]
                     return "wrong", f"derivative {order}, result {place} has {shown[0]}, not {shown[1]}"
-        return "right", ""
+        return verdict, ""
 
 
 def close(got, want):
@@ -126,6 +132,10 @@ def close(got, want):
         return torch.equal(got, want.to(got.dtype))
     scale = max(1, float(want.detach().nan_to_num(0, 0, 0).abs().max()))
     return torch.allclose(got.double(), want.double(), rtol=1e-4, atol=1e-5 * scale, equal_nan=True)
+
+
+def as_exact(got, want, exact):
+    return close(got, exact) or (want.is_floating_point() and (got - exact).abs().max() <= (want - exact).abs().max())
 
 
 class Together(nn.ModuleList):

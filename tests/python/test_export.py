@@ -58,6 +58,15 @@ class Swap(torch.autograd.Function):
         return second.neg() * ctx.scale, first + second, None
 
 
+class Feedback(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, held):
+        ctx.held = held
+        return x * 2
+
+    backward = staticmethod(lambda ctx, gradient: (gradient * ctx.held[0], None))
+
+
 class Clip(torch.autograd.Function):
     forward = staticmethod(lambda ctx, x: x.clone())
     backward = staticmethod(lambda ctx, gradient: gradient.clamp(-1, 1))
@@ -78,6 +87,13 @@ def without_grad(y):
             kept = y * 3
         scale.add_(kept)
     return y * scale + kept
+
+
+def without_grad_in_autocast(y):
+    with torch.autocast("cpu", enabled=False):
+        with torch.no_grad():
+            scale = y.T * 2
+        return y * scale.T
 
 
 def in_inference_mode(y):
@@ -120,7 +136,9 @@ def hooks(y):
 def test_gradients_are_autograds():
     module = Wrapped(
         without_grad,
+        without_grad_in_autocast,
         in_inference_mode,
+        lambda y: -y if torch.rand([]) < 0.0 else y,
         writes_through_views,
         writes_to_a_detached_copy,
         lambda y: y * y.detach(),
@@ -132,6 +150,7 @@ def test_gradients_are_autograds():
         lambda y: torch.distributions.Categorical(logits=y).entropy(),
         lambda y: Round.apply(y) * y,
         bound_early,
+        lambda y: Feedback.apply(y, [y.cos()]),
         lambda y: torch.sub(*Swap.apply(y, y.exp(), 0.5)),
     )
     assert gradc.verify(module, (torch.randn(5, 3),), loss=True, tolerance=1e-5)

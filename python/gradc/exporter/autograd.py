@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx, _is_setup_context_defined, _SingleLevelFunction
 from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointFunction, _NoopSaveInputs
 
 from gradc.errors import ExportError
@@ -25,16 +26,16 @@ def _define(schema: str, result: Any) -> Any:
     return getattr(torch.ops.gradc, name).default
 
 
-def _like_each(output: Tensor, inputs: list[Tensor], *_: Any) -> list[Tensor]:
+def _like_each(first: Any, inputs: list[Tensor], *_: Any) -> list[Tensor]:
     return [torch.empty_like(each) for each in inputs]
 
 
 # The op library's, which exist here only to be traced.
 grad = _define("grad(Tensor output, Tensor[] input, Tensor? grad_outputs) -> Tensor[]", _like_each)
 surrogate = _define("surrogate(Tensor value, Tensor proxy) -> Tensor", lambda value, proxy: torch.empty_like(value))
-# The incoming gradient of a custom Function's backward, and the derivative for it of what that backward gave.
+# The incoming gradient of a custom Function's backward, and the proxies for its outputs: see `_apply`.
 seed = _define("seed(Tensor like, str function) -> Tensor", lambda like, function: torch.empty_like(like))
-transposed = _define("transposed(Tensor output, Tensor[] input) -> Tensor[]", _like_each)
+transposed = _define("transposed(Tensor[] gradients, Tensor[] seeds, Tensor[] inputs) -> Tensor[]", _like_each)
 
 
 # PyTorch's looks at the data to check it, and so cannot be traced.
@@ -63,11 +64,29 @@ def _grad(outputs: Any, inputs: Any, grad_outputs: Any = None, create_graph: boo
         return tuple(total if create_graph else total.detach() for total in totals)
 
 
+def _call_without_grad(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Spells `no_grad` as `detach`. torch.export drops the first inside `autocast`, and always as it functionalises."""
+    originals: dict[int, Tensor] = {}
+
+    def detached(tensor: Tensor) -> Tensor:
+        alias = tensor.detach()
+        originals[id(alias)] = tensor
+        return alias
+
+    if func.__name__ == "__get__" and func.__self__.__name__ not in ("T", "mT", "H", "mH", "real"):
+        return func(*args)
+    args, kwargs = pytree.tree_map_only(_is_float, detached, (args, kwargs))
+    result = func(*args, **kwargs)
+    return originals.get(id(result), result)
+
+
 class _Watcher(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, differentiated: bool) -> None:
         self._differentiated = differentiated
+        self._last_uniform: Tensor | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
         if func is torch.autograd.grad:
             return _grad(*args, **kwargs)
         if func in (Tensor.backward, torch.autograd.backward):
@@ -75,7 +94,7 @@ class _Watcher(TorchFunctionMode):  # type: ignore[misc]
         if func is Tensor.register_hook and self._differentiated:
             raise ExportError("forward registers a hook on a gradient, which cannot be exported")
         if func in (Tensor.requires_grad_, Tensor.requires_grad.__set__):
-            wanted = args[1] if len(args) > 1 else (kwargs or {}).get("requires_grad", True)
+            wanted = args[1] if len(args) > 1 else kwargs.get("requires_grad", True)
             if not wanted and args[0].requires_grad and self._differentiated:
                 raise ExportError("forward turns requires_grad off; use detach(), or freeze the parameter beforehand")
             # The graph can differentiate for any value, so there is nothing to record.
@@ -84,10 +103,15 @@ class _Watcher(TorchFunctionMode):  # type: ignore[misc]
             return args[0].detach()
         if func == Tensor.data.__set__:
             raise ExportError("forward assigns to a tensor's .data, which cannot be exported")
+        # Many transformers skip a layer `if torch.rand([]) < layerdrop`, which is almost always 0.
+        if func is Tensor.lt and args[0] is self._last_uniform and isinstance(args[1], float) and args[1] == 0:
+            return False
         if func is torch.nn.functional.gaussian_nll_loss and isinstance(args[2], Tensor):
             func = _gaussian_nll_loss
         with sources.noting_the_caller():
-            return func(*args, **(kwargs or {}))
+            result = func(*args, **kwargs) if torch.is_grad_enabled() else _call_without_grad(func, args, kwargs)
+        self._last_uniform = result if func is torch.rand and result.ndim == 0 else None
+        return result
 
 
 class _Context(FunctionCtx):  # type: ignore[misc]
@@ -137,9 +161,10 @@ def _apply(function: Any, *args: Any, differentiated: bool) -> Any:
         if not differentiated:
             return result
         raise ExportError(f"the backward of the autograd.Function {function.__name__} cannot be traced") from error
-    terms = [(g * x).sum() for g, x in zip(gradients, args, strict=False) if g is not None and _is_float(x)]
-    if terms and chosen:
-        for i, proxy in zip(chosen, transposed(sum(terms[1:], terms[0]), [seeds[i] for i in chosen]), strict=True):
+    pairs = [(g, x) for g, x in zip(gradients, args, strict=False) if g is not None and _is_float(x)]
+    if pairs and chosen:
+        proxies = transposed([g for g, _ in pairs], [seeds[i] for i in chosen], [x for _, x in pairs])
+        for i, proxy in zip(chosen, proxies, strict=True):
             outputs[i] = surrogate(outputs[i], proxy)
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 

@@ -70,11 +70,7 @@ def _walk(module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
         elif node.target in (_GRAD_MODE, _AUTOCAST):
             start = 1 if node.target is _GRAD_MODE else 4
             body, *operands = node.args[start:]
-            given = [aliases[operand] for operand in operands]
-            if node.target is _GRAD_MODE and not node.args[0]:
-                _detach_operands(node, list(dict.fromkeys(operands)))
-                given = [_Alias(alias.memory, detached=True) for alias in given]
-            aliases[node] = _walk(getattr(module, body.target), given)
+            aliases[node] = _walk(getattr(module, body.target), [aliases[operand] for operand in operands])
         elif node.target is operator.getitem:
             source = aliases[node.args[0]]
             aliases[node] = source[node.args[1]] if isinstance(source, list | tuple) else source
@@ -118,7 +114,7 @@ def _follow(node: fx.Node, aliases: dict[fx.Node, Any]) -> _Alias:
 
 
 def keep_gradients(module: fx.GraphModule, has_gradient: Sequence[bool]) -> None:
-    """Spells `no_grad` as `detach`. Functionalisation drops the first, and writes through the second as through a view.
+    """Functionalisation writes through a `detach` as through a view, and so would carry gradients across it.
 
     `has_gradient` tells for which placeholders a derivative will be taken.
     """
@@ -164,14 +160,14 @@ def require_linear_backwards(graph: fx.Graph, is_zero_constant: Callable[[fx.Nod
             return is_zero(value.args[0])
         return name in _ZEROS or is_zero_constant(value)
 
-    for node in graph.nodes:
+    for node in list(graph.nodes):
         name = getattr(node.target, "_opname", None)
         operands = [leaf for leaf in pytree.tree_leaves((node.args, node.kwargs)) if isinstance(leaf, fx.Node)]
         carried = [operand for operand in operands if operand in linear]
         if node.target is autograd.seed:
             linear[node] = node.args[1]
         elif node.target is autograd.transposed:
-            if node.args[0] not in linear:
+            if not all(gradient in linear or is_zero(gradient) for gradient in node.args[0]):
                 _refuse_backward(linear[node.args[1][0]], node)
         elif carried and name not in _SHAPE_ONLY:
             if name in _SUMS:
@@ -184,6 +180,8 @@ def require_linear_backwards(graph: fx.Graph, is_zero_constant: Callable[[fx.Nod
             if not fits or not _is_float(node):
                 _refuse_backward(linear[carried[0]], node)
             linear[node] = linear[carried[0]]
+            # A backward may read a parameter, but gives it no gradient by that.
+            _detach_operands(node, [operand for operand in node.all_input_nodes if operand not in linear])
 
 
 def _refuse_backward(function: str, node: fx.Node) -> None:

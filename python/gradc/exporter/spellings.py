@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -41,7 +42,6 @@ RENAMED = {
     "nll_loss2d_forward": "nll_loss",
     "nll_loss_forward": "nll_loss",
     "nll_loss_nd": "nll_loss",
-    "transposed": "grad",
     "unsafe_chunk": "chunk",
     "unsafe_split": "split",
 }
@@ -108,6 +108,13 @@ def _same(call: Call) -> Any:
 @rule("seed")
 def _seed(call: Call) -> Any:
     return call.nodes.add("clone", call.nodes.add("zeros_like", call["like"]))
+
+
+@rule("transposed")
+def _transposed(call: Call) -> Any:
+    add = call.nodes.add
+    terms = [add("sum", add("mul", *pair)) for pair in zip(call["gradients"], call["inputs"], strict=True)]
+    return add("grad", reduce(partial(add, "add"), terms), call["seeds"], results=len(call["seeds"]))
 
 
 @rule("to|_to_copy")
