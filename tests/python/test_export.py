@@ -331,6 +331,23 @@ def test_pytorch_tensors_of_any_layout_and_bfloat16():
         model.forward(x.T.float())
 
 
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_bags_of_embeddings(mode):
+    args = (torch.tensor([3, 0, 1, 1, 4]), torch.tensor([0, 3, 3]))
+    assert gradc.verify(nn.EmbeddingBag(5, 2, mode=mode, padding_idx=0), args, loss=lambda y: y.sin().sum())
+
+
+def test_the_default_dtype_is_kept():
+    def function(x):
+        return x * (torch.arange(4) / 3) + torch.linspace(0, 1, 4), (x > 0) * 0.1, torch.where(x > 0, 0.1, 0.3)
+
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert gradc.verify(function, (torch.randn(4),), tolerance=1e-14)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_verify_reports_a_difference(capsys):
     report = gradc.verify(lambda x: x + torch.rand_like(x), (torch.zeros(8),))
     assert not report

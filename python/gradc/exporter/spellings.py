@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from gradc.exporter.nodes import Nodes, Unsupported
 
@@ -89,14 +90,26 @@ def rule(pattern: str) -> Callable[[Rule], Rule]:
     return register
 
 
+def _spell_default_dtype(call: Call) -> None:
+    """Where no operand is a float, the library gives float32, whatever `torch.set_default_dtype` says."""
+    tensors = [each for each in pytree.tree_leaves(call.examples) if isinstance(each, Tensor)]
+    if not isinstance(call.example, Tensor) or any(each.is_floating_point() for each in tensors):
+        return
+    dtype = call.example.dtype
+    if "dtype" in call.arguments:
+        call.arguments["dtype"] = dtype
+    elif dtype.is_floating_point and dtype != torch.float32:
+        for name in [each for each in ("self", "other") if each in call.arguments]:
+            op = "to" if isinstance(call.examples[name], Tensor) else "scalar_tensor"
+            call.arguments[name] = call.nodes.add(op, call[name], dtype)
+
+
 def spell(call: Call) -> Any:
     """Adds the nodes for `call`, and returns its value or values."""
     for pattern, function in _RULES:
         if pattern.fullmatch(call.name):
             return function(call)
-    # The library's default is float32, whatever `torch.set_default_dtype` says.
-    if "dtype" in call.arguments and not any(isinstance(each, Tensor) for each in call.examples.values()):
-        call.arguments["dtype"] = call.example.dtype
+    _spell_default_dtype(call)
     return call.to(RENAMED.get(call.name, call.name))
 
 
@@ -235,8 +248,33 @@ def _diagonal_scatter(x: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, di
     return x.flatten().index_put([places], src).view(x.shape)
 
 
+def _embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool,
+    mode: int,
+    sparse: bool,
+    per_sample_weights: Tensor | None,
+    include_last_offset: bool,
+    padding_idx: int | None,
+) -> tuple[Tensor]:
+    """Only the first of its results, and only for the modes sum and mean."""
+    if mode > 1 or scale_grad_by_freq or indices.ndim != 1:
+        raise Unsupported
+    bags = torch.searchsorted(offsets.long(), torch.arange(len(indices)), right=True) - 1
+    kept = torch.ones_like(indices, dtype=torch.bool) if padding_idx is None else indices != padding_idx % len(weight)
+    rows = torch.embedding(weight, indices)
+    rows = torch.where(kept[:, None], rows if per_sample_weights is None else rows * per_sample_weights[:, None], 0)
+    totals = rows.new_zeros(len(offsets), weight.shape[1]).index_add(0, bags, rows)
+    if mode == 1:
+        totals = totals / bags.new_zeros(len(offsets)).index_add(0, bags, kept.long()).clamp_min(1)[:, None]
+    return (totals[:-1] if include_last_offset else totals,)
+
+
 # Where PyTorch's own decomposition is missing, or ends in an op that is no easier.
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    aten.embedding_bag.padding_idx: _embedding_bag,
     aten.unfold.default: _unfold,
     aten.as_strided.default: _as_strided,
     aten.diagonal_scatter.default: _diagonal_scatter,
