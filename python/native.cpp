@@ -202,7 +202,7 @@ public:
         results(entry.outputs.begin(), entry.outputs.end()) {}
 
   nb::object call(const nb::args &args, const nb::kwargs &kwargs) {
-    if (args.size() == arity && kwargs.size() == 0) {
+    if (args.size() == arity && kwargs.empty()) {
       Pointers tensors(entry);
       int64_t taken = 0;
       while (taken < entry.inputs.size && (tensors.data[taken] = dataOf(args[positions[taken]], entry.inputs[taken])))
