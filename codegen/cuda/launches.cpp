@@ -110,9 +110,8 @@ const Work::Plan &Work::of(KernelOp kernel) {
     return *plan;
   plan = std::make_unique<Plan>(emission.nestOf(kernel));
   Task task{emission.b, plan->nest, precision, kernel->getParentOp()->hasAttr(parallelAttribute) ? 1 : 128};
-  if (plan->nest.contraction >= 0)
-    plan->schedule = scheduleContraction(task);
-  else if (!(plan->schedule = scheduleTranspose(task)))
+  plan->schedule = plan->nest.contraction >= 0 ? scheduleContraction(task) : scheduleTranspose(task);
+  if (!plan->schedule)
     plan->schedule = scheduleRows(task);
   return *plan;
 }

@@ -1,3 +1,4 @@
+#include "ir/graph.h"
 #include "ir/library/support/formulas.h"
 #include "ir/library/support/ops.h"
 
@@ -107,16 +108,20 @@ Tensor index_select(Tensor input, int64_t dim, Tensor index) {
 Tensor index(Tensor input, TensorList indices) { return slicesAt(input, indices, true).read(input); }
 
 Tensor embedding(Tensor input, Tensor weight, std::optional<int64_t> padding_idx, std::optional<double> max_norm,
-                 double, bool scale_grad_by_freq, bool) {
+                 double norm_type, bool scale_grad_by_freq, bool) {
   requireRank(weight, 2, 2, "weight");
-  if (max_norm)
-    fail("max_norm is not supported, since it rewrites the weight; apply normalize to the result");
-  Tensor rows = slicesAt(weight, {input}, false).read(weight);
-  if (scale_grad_by_freq) {
-    Lookup uses = slicesAt(select(weight, 1, 0), {input}, false);
-    Tensor counts = uses.read(uses.write(Combiner::add, new_zeros(weight, weight.size(0)), 1));
-    rows = surrogate(rows, rows / unsqueeze(counts, -1));
+  auto uses = [&] { return slicesAt(select(weight, 1, 0), {input}, false); };
+  auto counts = [&] { return uses().write(Combiner::add, new_zeros(weight, weight.size(0)), 1); };
+  if (max_norm) {
+    // The rows in use shrink for good, and the gradient does not see it.
+    Tensor lengths = linalg::vector_norm(weight, norm_type, 1);
+    Tensor factors = where((counts() > 0) & (lengths > *max_norm), *max_norm / (lengths + 1e-7), 1);
+    Tensor shrunk = surrogate(weight * unsqueeze(factors, 1), weight);
+    Graph::current().assign(std::exchange(weight, shrunk), shrunk);
   }
+  Tensor rows = slicesAt(weight, {input}, false).read(weight);
+  if (scale_grad_by_freq)
+    rows = surrogate(rows, rows / unsqueeze(uses().read(counts()), -1));
   if (padding_idx)
     rows = where(unsqueeze(input == wrapIndex(weight, 0, *padding_idx), -1), detach(rows), rows);
   return rows;

@@ -232,8 +232,7 @@ TensorList adaptive_max_pool3d(Tensor input, Ints output_size, bool return_indic
 }
 
 /// The weight of a sample at `distance` in cubic convolution.
-static Tensor cubicWeight(Tensor distance) {
-  constexpr double a = -0.75;
+static Tensor cubicWeight(Tensor distance, double a = -0.75) {
   Tensor d = abs(distance);
   return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a);
 }
@@ -261,10 +260,27 @@ static Tensor resize(Tensor input, int64_t dim, int64_t size, double step, Inter
   return total;
 }
 
+/// As `resize`, but a filter that shrinks an image is stretched to cover all of it.
+static Tensor resizeSmoothly(Tensor input, int64_t dim, int64_t size, double step, bool cubic) {
+  int64_t own = input.size(dim);
+  if (size == own)
+    return input;
+  double stretch = std::max(step, 1.0), reach = (cubic ? 2 : 1) * stretch;
+  Shape shape{size, std::min<int64_t>(2 * std::ceil(reach) + 1, own)};
+  Tensor centres = (prim::iota(shape, 0) + prim::full({}, 0.5, input.dtype())) * step;
+  Tensor positions = maximum(long_(centres - reach + 0.5), 0) + prim::iota(shape, 1);
+  Tensor distance = (positions - centres + 0.5) / stretch;
+  Tensor inside = (positions < own) & (abs(distance) < (cubic ? 2 : 1));
+  Tensor weights = where(inside, cubic ? cubicWeight(distance, -0.5) : 1 - abs(distance), 0);
+  Tensor samples = slicesAt(input, dim, positions);
+  auto spreadOut = [&](Tensor taps) { return prim::broadcast(taps, samples.shape(), {dim, dim + 1}); };
+  return sumOver(where(spreadOut(inside), samples * spreadOut(weights / sum(weights, 1, true)), 0), dim + 1);
+}
+
 Tensor interpolate(Tensor input, Ints size, Floats scale_factor, Interpolation mode, std::optional<bool> align_corners,
                    std::optional<bool> recompute_scale_factor, bool antialias) {
-  if (antialias)
-    fail("antialias is not supported; the mode area also averages as it shrinks");
+  if (antialias && mode != Interpolation::bilinear && mode != Interpolation::bicubic)
+    fail("antialias goes only with the modes bilinear and bicubic");
   bool blends = mode != Interpolation::nearest && mode != Interpolation::nearest_exact && mode != Interpolation::area;
   int64_t rank = mode == Interpolation::linear ? 3 : mode == Interpolation::trilinear ? 5 : 4;
   requireRank(input, blends ? rank : 3, blends ? rank : 5);
@@ -291,7 +307,10 @@ Tensor interpolate(Tensor input, Ints size, Floats scale_factor, Interpolation m
   bool byFactor = !scale_factor.empty() && !recompute_scale_factor.value_or(false);
   for (int64_t i = count - 1; i >= 0; --i) {
     double step = byFactor ? 1 / scale_factor[i] : 1.0 * image[i] / sizes[i];
-    x = resize(x, i + 2, sizes[i], step, mode, align_corners.value_or(false));
+    if (antialias && align_corners.value_or(false))
+      step = sizes[i] > 1 ? (image[i] - 1.0) / (sizes[i] - 1) : 0;
+    x = antialias ? resizeSmoothly(x, i + 2, sizes[i], step, mode == Interpolation::bicubic)
+                  : resize(x, i + 2, sizes[i], step, mode, align_corners.value_or(false));
   }
   return convert(x, input.dtype());
 }

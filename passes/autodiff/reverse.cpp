@@ -63,7 +63,7 @@ Gradients pullBack(ValueRange outputs, ArrayRef<Tensor> seeds, ValueRange inputs
   accumulate(outputs, seeds);
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
     Gradients incoming = gradientsOf(op->getResults());
-    if (llvm::none_of(incoming, [](Tensor seed) { return bool(seed); }) || !readsAny(op, active))
+    if (llvm::none_of(incoming, [](Tensor seed) { return static_cast<bool>(seed); }) || !readsAny(op, active))
       continue;
     Scope scope(Scope::current().builder, op->getLoc());
     if (auto loop = dyn_cast<LoopOp>(op))

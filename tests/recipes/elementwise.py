@@ -27,7 +27,8 @@ CASES = [
     Case(
         "functions at their edges",
         calls(
-            f"{MATHS} acosh erfinv lgamma digamma {ROUNDING} frac nan_to_num relu softplus logsigmoid elu hardtanh {TESTS}",
+            f"{MATHS} acosh erfinv lgamma digamma {ROUNDING} frac nan_to_num relu softplus logsigmoid elu hardtanh "
+            f"{TESTS}",
             "x",
         ),
         x=given(EDGES),
@@ -81,7 +82,7 @@ CASES = [
     ),
     Case(
         "functions of two variables",
-        calls(f"add sub rsub mul div remainder fmod copysign hypot atan2 ldexp logaddexp logaddexp2", "a, b")
+        calls("add sub rsub mul div remainder fmod copysign hypot atan2 ldexp logaddexp logaddexp2", "a, b")
         + """
         add(a, b, alpha=2.5)
         div(a, b, rounding_mode="trunc")

@@ -82,7 +82,8 @@ CASES = [
         average = nn.BatchNorm3d(unsqueeze(_active, 2), num_features=3, momentum=None)
         instance = nn.InstanceNorm2d(conv, num_features=3, affine=True, track_running_stats=True)
         rows = nn.Embedding(ids, num_embeddings=3, embedding_dim=2, padding_idx=0)
-        loss = mean(sin(squeeze(average, 2) + instance + rows))
+        short = nn.Embedding(ids, num_embeddings=3, embedding_dim=2, max_norm=0.2, norm_type=1)
+        loss = mean(sin(squeeze(average, 2) + instance + rows + short))
         """,
         epochs=3,
         optimizer=SGD,

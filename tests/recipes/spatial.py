@@ -102,6 +102,9 @@ CASES = [
         interpolate(x, [3, 5], mode="bilinear", align_corners=True)
         interpolate(x, [1, 4], mode="bilinear")
         interpolate(x, [3, 4], mode="bicubic")
+        interpolate(x, [7, 2], mode="bilinear", antialias=True)
+        interpolate(x, scale_factor=[0.6, 1.4], mode="bicubic", antialias=True)
+        interpolate(x, [2, 2], mode="bilinear", antialias=True, align_corners=True)
         interpolate(unsqueeze(x, 0), [2, 3, 2], mode="trilinear")
         """,
         x=normal(1, 1, 2, 3),
