@@ -48,13 +48,13 @@ void meet(Frame *frame, void *const *) {
   gradc_parallel(frame, kernel, buffers, 2);
 }
 
-/// Copies the state's first bytes out, as they are kept.
-void dump(Frame *frame, void *const *tensors) { std::copy_n(frame->state, 16, static_cast<char *>(tensors[0])); }
+/// Copies the bytes of `w` out, as they are kept.
+void dump(Frame *frame, void *const *tensors) { std::copy_n(frame->state + 16, 16, static_cast<char *>(tensors[0])); }
 
 constexpr int64_t matrixShape[] = {2, 3}, transposedPadded[] = {1, 3}, groups[] = {2}, dense[] = {1};
 constexpr char matrixStart[] = {1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0}, half[] = {0, 0, 0, 0, 0, 0, '\xe0', '\x3f'};
 constexpr State states[] = {
-    {{"w", DType::int16, {matrixShape, 2}}, Role::parameter, 0, {matrixShape, 2}, transposedPadded, {matrixStart, 12}},
+    {{"w", DType::int16, {matrixShape, 2}}, Role::parameter, 16, {matrixShape, 2}, transposedPadded, {matrixStart, 12}},
     {{learningRateState, DType::float64, {groups, 1}}, Role::optimizer, 64, {groups, 1}, dense, {half, 8}},
     {{seedState, DType::int64, {}}, Role::random, 128, {}, nullptr, {}},
 };
