@@ -169,8 +169,9 @@ Lanes hugeSinusoid(Lanes x, int quarterTurns) {
   constexpr int64_t leadingOne = int64_t{1} << 52;
   Lanes bits = x.convert<ExtFOp>(types.getF64Type()).bits();
   Lanes start = atLeast((bits >> 52) - (1023 + 52 - 64), 0), window = resized(bits, 256).like(0);
+  size_t starts = x.width() == 32 ? 3 : std::size(fitted::inverseTwoPi) - 3;
   for (int word = 0; word < 4; ++word)
-    window = window << 64 | resized(lookUp(fitted::inverseTwoPi, (start >> 6) + word), 256);
+    window = window << 64 | resized(lookUp({fitted::inverseTwoPi + word, starts}, start >> 6), 256);
   window = window << resized(start & 63, 256) >> 64;
   Lanes turn = resized(window, 192) * resized((bits & (leadingOne - 1)) | leadingOne, 192);
 

@@ -156,10 +156,11 @@ Lanes exceptWhere(Lanes rare, Lanes usual, Several operands, llvm::function_ref<
 }
 
 Lanes lookUp(ArrayRef<uint64_t> table, Lanes index) {
-  ImplicitLocOpBuilder &builder = *index.builder;
-  auto type = VectorType::get(static_cast<int64_t>(table.size()), builder.getI64Type());
-  Value entries = arith::ConstantOp::create(builder, DenseElementsAttr::get(type, table));
-  return index.with(LLVM::ExtractElementOp::create(builder, entries, index.value));
+  // An array would be built on the stack, which is dear on a GPU.
+  Lanes found = index.like(0);
+  for (auto [number, entry] : llvm::enumerate(table))
+    found = select(index == static_cast<int64_t>(number), index.like(static_cast<int64_t>(entry)), found);
+  return found;
 }
 
 Carried repeat(Several start, llvm::function_ref<Lanes(Several)> again, llvm::function_ref<Carried(Several)> step) {
