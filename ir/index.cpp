@@ -34,8 +34,10 @@ Index operator+(const Index &a, const Index &b) {
     auto place = llvm::partition_point(total.sum, [&](const Index::Term &t) { return t.variable < term.variable; });
     if (place == total.sum.end() || place->variable != term.variable)
       total.sum.insert(place, term);
-    else if ((place->factor += term.factor) == 0)
+    else if (place->factor == -term.factor)
       total.sum.erase(place);
+    else
+      place->factor += term.factor;
   }
   return total;
 }

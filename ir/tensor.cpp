@@ -35,9 +35,8 @@ DType dtypeOf(Type type) {
 
 static thread_local Scope *innermostScope = nullptr;
 
-Scope::Scope(OpBuilder &builder, Location location) : builder(builder), location(location), outer(innermostScope) {
-  innermostScope = this;
-}
+Scope::Scope(OpBuilder &builder, Location location)
+    : builder(builder), location(location), outer(std::exchange(innermostScope, this)) {}
 
 Scope::~Scope() { innermostScope = outer; }
 

@@ -22,7 +22,7 @@ Number numberOf(Attribute element) {
     return real.getValueAsDouble();
   auto whole = cast<IntegerAttr>(element);
   bool isUnsigned = whole.getType().isUnsignedInteger() || whole.getType().isInteger(1);
-  return isUnsigned ? whole.getValue().getZExtValue() : Number(whole.getValue().getSExtValue());
+  return isUnsigned ? whole.getValue().getZExtValue() : static_cast<Number>(whole.getValue().getSExtValue());
 }
 
 Attribute attributeOf(Number number, Type type) {
@@ -104,8 +104,11 @@ void forEachElement(Value tensor, function_ref<void(int64_t, Shape)> body) {
   Shape index(shape.size(), 0);
   for (int64_t place = 0; place < product(shape); ++place) {
     body(place, index);
-    for (size_t dim = shape.size(); dim-- > 0 && ++index[dim] == shape[dim];)
+    for (size_t dim : llvm::reverse(llvm::seq(shape.size()))) {
+      if (++index[dim] < shape[dim])
+        break;
       index[dim] = 0;
+    }
   }
 }
 

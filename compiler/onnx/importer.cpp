@@ -123,7 +123,8 @@ void Importer::buildNodes(const Nodes &nodes, Frame &frame) {
   llvm::SaveAndRestore nested(depth, depth + 1);
   if (depth > maxDepth)
     fail("functions and subgraphs nest more than {0} deep", maxDepth);
-  if ((built += nodes.size() + 1) > maxNodes)
+  built += nodes.size() + 1;
+  if (built > maxNodes)
     fail("with its functions and loops written out, the model has more than {0} nodes", maxNodes);
   for (const onnx::NodeProto &message : nodes)
     graph.within(labelOf(message), printable(message.op_type()), [&] {

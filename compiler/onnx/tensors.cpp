@@ -17,7 +17,7 @@ namespace gradc::importer {
 namespace {
 
 bool isWithin(const fs::path &file, const fs::path &folder) {
-  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
 /// The real path of `location`. A link may lead only to the model's folder or, as in Hugging Face's cache, to the

@@ -184,7 +184,8 @@ Tensor index_put(Tensor input, TensorList indices, Tensor values, bool accumulat
   if (!values.isNumber())
     requireSameType(input, values);
   // One mask picks a number of slices that is not known, so the values must be the same for each.
-  Tensor mask = llvm::count_if(indices, [](Tensor each) { return bool(each); }) == 1 ? indices.back() : Tensor();
+  Tensor mask =
+      llvm::count_if(indices, [](Tensor each) { return static_cast<bool>(each); }) == 1 ? indices.back() : Tensor();
   int64_t first = indices.size() - 1, after = mask ? input.rank() - first - mask.rank() : -1;
   if (after >= 0 && mask.dtype() == DType::boolean && (values.numel() == 1 || values.rank() <= after)) {
     requireShape(mask, shapeOf(input.value()).slice(first, mask.rank()), "the mask");

@@ -134,7 +134,8 @@ TensorList functional(Kind kind, Tensor input, TensorList state, TensorList para
   Layers layers(count, bidirectional, batchFirst, p);
   size_t cells = count * layers.directions, usual = biased ? 4 : 2;
   bool projects = kind == Kind::lstm && params.size() == cells * (usual + 1);
-  if ((!projects && params.size() != cells * usual) || !llvm::all_of(params, [](Tensor t) { return bool(t); }))
+  if ((!projects && params.size() != cells * usual) ||
+      !llvm::all_of(params, [](Tensor t) { return static_cast<bool>(t); }))
     fail("params must be {0} tensors, {1} for each layer and direction", cells * usual, usual);
   for (llvm::ArrayRef<Tensor> own = params; !own.empty(); own = own.drop_front(usual + projects))
     layers.cells.push_back({kind, own[0], own[1], biased ? own[2] : Tensor(), biased ? own[3] : Tensor(),

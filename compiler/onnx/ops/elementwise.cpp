@@ -103,8 +103,8 @@ Rules elementwiseRules() {
          return (isposinf(n[0]) & n.flag("detect_positive", true)) | (isneginf(n[0]) & n.flag("detect_negative", true));
        }},
 
-      {"Add", binary<(operator+)>},
-      {"Sub", binary<(operator-)>},
+      {"Add", binary<&operator+ >},
+      {"Sub", binary<&operator- >},
       {"Mul", binary<mul>},
       {"Div", [](const Node &n) { return isFloat(n[0].dtype()) ? n[0] / n[1] : div(n[0], n[1], Rounding::trunc); }},
       {"Mod", [](const Node &n) { return n.flag("fmod") ? fmod(n[0], n[1]) : remainder(n[0], n[1]); }},
@@ -127,8 +127,8 @@ Rules elementwiseRules() {
       {"LessOrEqual", binary<le>},
       {"Max", variadic<maximum>},
       {"Min", variadic<minimum>},
-      {"Sum", variadic<(operator+)>},
-      {"Mean", [](const Node &n) { return variadic<(operator+)>(n) / n.from(0).size(); }},
+      {"Sum", variadic<&operator+ >},
+      {"Mean", [](const Node &n) { return variadic<&operator+ >(n) / n.from(0).size(); }},
       {"Where", [](const Node &n) { return where(n[0], n[1], n[2]); }},
       {"Clip", clip},
       {"Cast", [](const Node &n) { return convert(n[0], dtypeOfCode(n.integer("to"))); }},

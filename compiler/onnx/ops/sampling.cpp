@@ -82,7 +82,7 @@ private:
     std::vector<Axis> result;
     for (auto [i, dim, scale] : llvm::enumerate(dims, scales)) {
       int64_t own = n[0].size(dim);
-      if (!(scale > 0 && scale <= maxSamples))
+      if (std::isnan(scale) || scale <= 0 || scale > maxSamples)
         fail("a scale must be positive and at most 2^24, but is {0}", scale);
       // Scales are float32, and so is their product in the runtimes that files are made for.
       double size = sizes.empty() && scale != 1 ? static_cast<float>(own * scale) : own * scale + 0.5;
