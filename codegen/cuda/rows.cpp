@@ -158,6 +158,7 @@ private:
         // All loads come before any store, so that they are in flight together.
         for (Point &point : kept)
           point.hoist(pass.needs);
+        awaitReaders(pass.stores);
         for (auto [turn, point] : llvm::enumerate(kept)) {
           Value real = inRange(stepAt(b.integer(turn)), stepsOf(inner), (turn + 1) * team);
           totals = emitStep(point, pass, totals, real, exists, owner);
@@ -166,6 +167,8 @@ private:
         row.hoist(pass.needs);
         totals = b.loop(b.integer(0), b.integer(share), totals, [&](Value turn, ValueRange carried) {
           Point point = at(row, inner, clamp(stepAt(turn), stepsOf(inner), share * team));
+          point.hoist(pass.needs);
+          awaitReaders(pass.stores);
           return emitStep(point, pass, carried, inRange(stepAt(turn), stepsOf(inner), share * team), exists, owner);
         });
       }
@@ -176,10 +179,15 @@ private:
           point.define(node, result);
       }
     }
-    if (team > 1 && llvm::any_of(rowStores, [&](auto *store) { return nest.buffers[store->buffer].state; }))
-      barrier(b); // The rest of the team may still be reading what this replaces.
+    awaitReaders(rowStores);
     if (!rowStores.empty())
       b.when(both(exists, b.equals(member, 0)), [&] { row.store(rowStores); });
+  }
+
+  /// State is replaced in place, and the rest of the team, or a thread past the end, may still be reading it.
+  void awaitReaders(ArrayRef<const Nest::Store *> stores) {
+    if (team > 1 && llvm::any_of(stores, [&](auto *store) { return nest.buffers[store->buffer].state; }))
+      barrier(b);
   }
 
   /// A step that is not `real` repeats the last one, and must count for nothing.

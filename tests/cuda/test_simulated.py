@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import test_cases as cases
-from numerics.test_random_graphs import assert_close, graph_of, joined
+from numerics.test_random_graphs import assert_close, check_training, graph_of, joined
 from suites import STANDARD, save_graph
 from support.commands import EXAMPLES, call, node, result
 from support.programs import Program, evaluate
@@ -78,6 +78,10 @@ def test_random_graphs_agree_with_the_cpu(gradc, gpu, tmp_path, first):
     for graph in graphs:
         for name in graph.outputs:
             assert_close(actual[name], expected[name], graph.dtype, name)
+
+
+def test_state_is_updated_in_place_without_a_race(gpu, tmp_path):
+    check_training(gpu, tmp_path, [graph_of(seed) for seed in range(200, 210)])
 
 
 @pytest.mark.parametrize(
