@@ -2,6 +2,7 @@
 
 #include "ir/primitives.h"
 #include "ir/storage.h"
+#include "runtime/abi.h"
 
 using namespace mlir;
 

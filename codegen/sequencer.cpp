@@ -1,6 +1,6 @@
 #include "codegen/sequencer.h"
 
-#include "codegen/cpu/emit.h"
+#include "codegen/loops.h"
 #include "ir/storage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -89,7 +89,7 @@ void Sequencer::emitStep(LoopOp loop, Value step, Value arena) {
 void EntrySequencer::emitEntry(EntryOp entry) {
   b.setLoc(entry.getLoc());
   Type pointer = b.pointerType();
-  auto function = emission.host.add(entry.getLoc(), cpu::entryFunction(entry.getName()), {pointer, pointer});
+  auto function = emission.host.add(entry.getLoc(), entryFunction(entry.getName()), {pointer, pointer});
   b.setInsertionPointToStart(function.addEntryBlock(b));
   frame = function.getArgument(0);
   state = b.load(field(offsetof(abi::Frame, state)), pointer);

@@ -4,6 +4,7 @@
 #include "codegen/builder.h"
 #include "codegen/functions.h"
 #include "codegen/nest.h"
+#include "runtime/abi.h"
 
 namespace gradc {
 

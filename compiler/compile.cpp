@@ -1,5 +1,6 @@
 #include "compiler/compile.h"
 
+#include "codegen/cpu/emit.h"
 #include "codegen/machine/machine.h"
 #include "compiler/diagnostics.h"
 #include "compiler/dump.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/error.h"
-#include "runtime/abi.h"
+#include "runtime/types.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"

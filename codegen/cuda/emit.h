@@ -1,7 +1,8 @@
 // From planned kernels to GPU kernels, and to the host code that launches them.
 #pragma once
 
-#include "codegen/cpu/emit.h"
+#include "codegen/loops.h"
+#include "codegen/target.h"
 
 namespace gradc::cuda {
 
@@ -37,7 +38,7 @@ struct Kernel {
 struct Device {
   /// The entry points. They only do arithmetic on the device pointers in their frame and tensors, which are aligned to
   /// 256 bytes, and launch. They read no device memory, so one run of each can be recorded as a CUDA graph.
-  cpu::Loops host;
+  Loops host;
   /// In the same dialects as the host's loops, and NVVM.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<Kernel> kernels;

@@ -15,7 +15,7 @@ class Describer {
 public:
   explicit Describer(Module &code) : code(code), context(code.getContext()) {}
 
-  Constant *program(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target) {
+  Constant *program(mlir::ModuleOp planned, const Loops &loops, const Target &target) {
     return record({
         text(nameOf(planned)),
         text(compilerVersion),
@@ -75,7 +75,7 @@ private:
   }
 
   Constant *function(StringRef entry) {
-    Constant *found = code.getFunction(cpu::entryFunction(entry));
+    Constant *found = code.getFunction(entryFunction(entry));
     return found ? found : null();
   }
 
@@ -140,7 +140,7 @@ std::vector<Signature> signaturesOf(mlir::ModuleOp graph) {
 
 StringRef nameOf(mlir::ModuleOp graph) { return graph.getName().value_or("model"); }
 
-void describe(Module &code, mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target) {
+void describe(Module &code, mlir::ModuleOp planned, const Loops &loops, const Target &target) {
   define(code, programSymbol, Describer(code).program(planned, loops, target));
 }
 

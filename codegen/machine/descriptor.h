@@ -3,6 +3,7 @@
 
 #include "codegen/cuda/emit.h"
 #include "ir/dialect/dialect.h"
+#include "runtime/abi.h"
 
 #include "llvm/IR/Module.h"
 
@@ -35,7 +36,7 @@ std::vector<Signature> signaturesOf(mlir::ModuleOp graph);
 llvm::StringRef nameOf(mlir::ModuleOp graph);
 
 /// Defines `programSymbol` in `code`, which holds the functions of `loops`.
-void describe(llvm::Module &code, mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target);
+void describe(llvm::Module &code, mlir::ModuleOp planned, const Loops &loops, const Target &target);
 
 /// What becomes `abi::cuda::Code`.
 struct GpuCode {

@@ -14,7 +14,7 @@ extern "C" const char gradc_cuda_x86_64[], gradc_cuda_x86_64_end[], gradc_cuda_a
 
 namespace gradc::machine {
 
-Code::Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target, const GpuCode *gpuCode)
+Code::Code(mlir::ModuleOp planned, const Loops &loops, const Target &target, const GpuCode *gpuCode)
     : machine(createMachine(target)), code(translate(*loops.module, context)) {
   if (!code)
     throw std::logic_error("the loops do not lower to LLVM");
@@ -35,7 +35,7 @@ Code::Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target
   linkCore(gpuCode);
   internalizeModule(*code, [](const GlobalValue &value) {
     StringRef name = value.getName();
-    return isa<Function>(value) && name.starts_with("gradc_") && name != cpu::parallelFunction &&
+    return isa<Function>(value) && name.starts_with("gradc_") && name != parallelFunction &&
            name != cuda::launchFunction;
   });
 }

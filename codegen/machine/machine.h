@@ -13,7 +13,7 @@ namespace gradc::machine {
 class Code {
 public:
   /// This uses up `loops.module`. With `gpuCode`, the loops launch its kernels, and the core is runtime/cuda's.
-  Code(mlir::ModuleOp planned, const cpu::Loops &loops, const Target &target, const GpuCode *gpuCode = nullptr);
+  Code(mlir::ModuleOp planned, const Loops &loops, const Target &target, const GpuCode *gpuCode = nullptr);
 
   llvm::Module &module() { return *code; }
   void optimize();

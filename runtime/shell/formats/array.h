@@ -1,7 +1,7 @@
 // Tensor values in memory.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/types.h"
 
 #include <array>
 #include <cstddef>
