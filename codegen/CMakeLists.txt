@@ -13,6 +13,7 @@ gradc_library(gradc_codegen USES gradc_element SOURCES
   cpu/kernel.cpp
   cpu/lanes.cpp
   cpu/operands.cpp
+  cpu/probes.cpp
   cpu/rows.cpp
   cpu/tiling.cpp
   cpu/turning.cpp

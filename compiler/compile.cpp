@@ -39,7 +39,8 @@ void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef las
 /// For the CPU, all is in `host`.
 cuda::Device lowerToLoops(ModuleOp graph, const CompileOptions &options) {
   runGraphStages(graph, options);
-  return options.gpu ? cuda::emitDevice(graph, *options.gpu) : cuda::Device{cpu::emitLoops(graph, options.target)};
+  return options.gpu ? cuda::emitDevice(graph, *options.gpu)
+                     : cuda::Device{cpu::emitLoops(graph, options.target, options.probed)};
 }
 
 void checkLoops(ModuleOp loops) {
@@ -76,7 +77,8 @@ std::string print(ModuleOp module) { return llvm::to_string(*module.getOperation
 
 } // namespace
 
-void compile(ModuleOp graph, Emit emit, const std::string &path, const CompileOptions &options) {
+void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions options) {
+  options.probed = emit == Emit::exe;
   bool linked = emit == Emit::exe || emit == Emit::plugin || emit == Emit::shared;
   if (linked)
     checkLinkable(options.target);

@@ -13,11 +13,13 @@ struct CompileOptions {
   bool optimize = true;
   /// With this, the kernels are for a GPU, and `target` is only its host.
   std::optional<cuda::Gpu> gpu;
+  /// `compile` sets this for an executable, which can time its kernels.
+  bool probed = false;
 };
 
 /// Writes `path`, and for a library or an object also the model's header beside it. The graph is changed on the way.
 /// Throws UserError.
-void compile(mlir::ModuleOp graph, Emit emit, const std::string &path, const CompileOptions &options = {});
+void compile(mlir::ModuleOp graph, Emit emit, const std::string &path, CompileOptions options = {});
 
 /// The name and summary of each stage, in order.
 std::vector<std::pair<std::string, std::string>> stages();

@@ -2,6 +2,7 @@
 
 #include "codegen/machine/descriptor.h"
 #include "compiler/diagnostics.h"
+#include "ir/kernel_facts.h"
 #include "version.h"
 
 #include "mlir/Parser/Parser.h"
@@ -82,6 +83,8 @@ LogicalResult forgetStages(ModuleOp graph) {
 } // namespace
 
 std::string writeDump(ModuleOp graph) {
+  for (EntryOp entry : graph.getOps<EntryOp>())
+    numberKernels(entry);
   graph->setDiscardableAttr(checksumAttribute, checksumOf(graph));
   std::string text = print(graph, OpPrintingFlags().enableDebugInfo());
   graph->removeDiscardableAttr(checksumAttribute);

@@ -20,7 +20,9 @@ gradc_library(gradc_ir SOURCES
   dialect/views.cpp
   error.cpp
   index.cpp
+  kernel_facts.cpp
   loop.cpp
+  origin.cpp
   primitives.cpp
   storage.cpp
   tensor.cpp

@@ -1,5 +1,6 @@
 #include "ir/graph.h"
 
+#include "ir/origin.h"
 #include "ir/primitives.h"
 #include "ir/spelling.h"
 
@@ -323,7 +324,10 @@ void Graph::buildTraining() {
       trained.push_back({parameter.name, parameter.value, gradient.value});
   if (trained.empty())
     fail("the loss '{0}' depends on no trained parameter", model.loss.name);
-  within("optimizer", "", [&] { plan.update(trained); });
+  within("optimizer", "", [&] {
+    scope.location = inPhase(Phase::update, scope.location);
+    plan.update(trained);
+  });
 }
 
 OwningOpRef<ModuleOp> Graph::finish() {

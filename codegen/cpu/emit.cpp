@@ -2,7 +2,8 @@
 #include "codegen/cpu/emit.h"
 
 #include "codegen/cpu/kernel.h"
-#include "codegen/sequencer.h"
+#include "codegen/cpu/probes.h"
+#include "ir/kernel_facts.h"
 #include "ir/storage.h"
 
 using namespace mlir;
@@ -88,8 +89,9 @@ private:
 
 class Entry : public EntrySequencer {
 public:
-  Entry(Emission &emission, Loops &loops, LLVM::LLVMFuncOp parallel, DenseMap<Attribute, LLVM::GlobalOp> &tables)
-      : EntrySequencer(emission), loops(loops), parallel(parallel), tables(tables) {}
+  Entry(Emission &emission, Loops &loops, LLVM::LLVMFuncOp parallel, DenseMap<Attribute, LLVM::GlobalOp> &tables,
+        std::optional<Probes> &probes)
+      : EntrySequencer(emission), loops(loops), parallel(parallel), tables(tables), probes(probes) {}
 
 private:
   /// The flag at the start of the state says whether `prepare` has run since anything else did.
@@ -115,15 +117,19 @@ private:
   void emitOps(Ops ops) override {
     for (Operation &op : ops) {
       if (auto kernel = dyn_cast<KernelOp>(op))
-        call(defineKernel(emission, kernel));
+        call(op, defineKernel(emission, kernel));
       else if (auto loop = dyn_cast<LoopOp>(op); loop && loop->hasAttr(parallelAttribute))
-        call(Steps(emission).run(loop));
+        call(op, Steps(emission).run(loop));
       else if (loop)
         emitLoop(loop);
     }
   }
 
-  void call(const Callee &callee) {
+  void call(Operation &kernel, Callee callee) {
+    kernel.setAttr(functionAttribute, callee.function.getSymNameAttr());
+    kernel.setAttr(tasksAttribute, b.getI64IntegerAttr(callee.needs.tasks));
+    if (probes)
+      probes->announce(&kernel);
     loops.scratchBytes = std::max(loops.scratchBytes, callee.needs.scratchBytes);
     Value buffers = list.fill(b, pointersTo(callee.buffers));
     if (callee.needs.tasks == 1)
@@ -151,20 +157,25 @@ private:
   Loops &loops;
   LLVM::LLVMFuncOp parallel;
   DenseMap<Attribute, LLVM::GlobalOp> &tables;
+  std::optional<Probes> &probes;
   PointerList list;
 };
 
 } // namespace
 
-Loops emitLoops(ModuleOp planned, const Target &target) {
+Loops emitLoops(ModuleOp planned, const Target &target, bool probed) {
   Emission emission(planned, target);
   Type pointer = emission.b.pointerType();
   auto parallel =
       emission.host.add(planned.getLoc(), parallelFunction, {pointer, pointer, pointer, emission.b.getI64Type()});
   DenseMap<Attribute, LLVM::GlobalOp> tables;
+  std::optional<Probes> probes;
+  if (probed)
+    probes.emplace(emission);
   Loops loops;
   for (auto entry : planned.getOps<EntryOp>()) {
-    Entry(emission, loops, parallel, tables).emitEntry(entry);
+    numberKernels(entry);
+    Entry(emission, loops, parallel, tables, probes).emitEntry(entry);
     loops.arenaBytes = std::max(loops.arenaBytes, arenaBytesOf(entry));
   }
   loops.module = std::move(emission.host.module);

@@ -1,6 +1,7 @@
 // Replaces each graph.grad and graph.jacobian with the ops that compute it. Going in program order takes nested
 // derivatives innermost first. It expects that nothing has been folded, since a gradient can be asked for any value.
 #include "ir/loop.h"
+#include "ir/origin.h"
 #include "ir/primitives.h"
 #include "passes/autodiff/autodiff.h"
 #include "passes/passes.h"
@@ -79,6 +80,7 @@ Gradients pullBack(ValueRange outputs, ArrayRef<Tensor> seeds, ValueRange inputs
 static void expand(Operation *op) {
   for (LoopOp loop : llvm::to_vector(op->getBlock()->getOps<LoopOp>()))
     keepSteps(loop);
+  Operation *lastForward = op->getPrevNode();
   OpBuilder builder(op);
   Scope scope(builder, op->getLoc());
   auto grad = dyn_cast<GradOp>(op);
@@ -87,6 +89,8 @@ static void expand(Operation *op) {
   // Each is a value of its own, so that a later gradient for it is not also that of the seed or of a twin.
   for (auto [old, result] : llvm::zip_equal(op->getResults(), results))
     old.replaceAllUsesWith((result ? prim::reshape(result, shapeOf(old)) : zerosLike(old)).value());
+  for (Operation *built = op; built != lastForward; built = built->getPrevNode())
+    built->walk([](Operation *each) { each->setLoc(inPhase(Phase::backward, each->getLoc())); });
   op->erase();
 }
 

@@ -9,6 +9,7 @@ target_link_libraries(gradc_shell_options PRIVATE gradc_formats)
 add_library(gradc_shell_objects OBJECT
   batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp preview.cpp progress.cpp state.cpp
   commands/bench.cpp commands/info.cpp commands/run.cpp commands/train.cpp)
+target_sources(gradc_shell_objects PRIVATE profile/profile.cpp profile/recording.cpp profile/roofline.cpp)
 
 set(shell ${PROJECT_BINARY_DIR}/runtime/shell.o)
 add_custom_command(
@@ -17,7 +18,7 @@ add_custom_command(
           -Wl,--gc-sections,--undefined=main,--force-group-allocation,--build-id=none
           $<TARGET_OBJECTS:gradc_shell_objects> $<TARGET_FILE:gradc_shell_options> $<TARGET_FILE:gradc_formats>
           ${GRADC_MINIZIP} ${GRADC_ZLIB} -l:libstdc++.a -lgcc -lgcc_eh
-  COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=main prelinked.o
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=main --keep-global-symbol=gradc_prob* prelinked.o
   COMMAND ${CMAKE_OBJCOPY} --strip-unneeded prelinked.o ${shell}
   DEPENDS gradc_shell_objects $<TARGET_OBJECTS:gradc_shell_objects> gradc_shell_options gradc_formats prelink.ld
   COMMENT "Prelinking runtime/shell.o"

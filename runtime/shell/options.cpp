@@ -55,6 +55,8 @@ constexpr Flag flags[] = {
     {"resume", "FILE", "continue from what --save wrote", storeText<&Options::resume>},
     {"save", "FILE", "write the weights as safetensors, and FILE.resume beside them", storeText<&Options::save>},
     {"out", "FILE", "write the outputs to a .safetensors or .npz file", storeText<&Options::out>},
+    {"profile", nullptr, "also time each kernel, against this machine's limits", storeSwitch<&Options::profile>},
+    {"trace", "FILE", "profile, and write one call as a trace for Chrome or Perfetto", storeText<&Options::trace>},
     {"json", nullptr, "print the result as one JSON object", storeSwitch<&Options::json>, true},
     {"seed", "N", "decides the first weights, random ops and shuffling (default 0)",
      [](Options &options, const std::string &value) { options.seed = number<uint64_t>(value, 0); }, true},
@@ -100,7 +102,7 @@ const std::vector<Command> &commands() {
       {"bench",
        "Times an entry point. Inputs without data are random floats or zero integers.",
        "[DATA...] ",
-       {"entry", "weights"}},
+       {"entry", "weights", "profile", "trace"}},
   };
   return all;
 }

@@ -23,6 +23,8 @@ struct Options {
   int threads = 0;
   bool shuffle = true;
   bool json = false;
+  bool profile = false;
+  std::optional<std::string> trace;
   bool help = false;
   bool version = false;
 };

@@ -55,10 +55,21 @@ std::string durationText(double seconds) {
     auto whole = static_cast<long>(std::min(seconds, 1e15));
     return format("%ld:%02ld:%02ld", whole / 3600, whole / 60 % 60, whole % 60);
   }
+  if (seconds < 1e-9)
+    return format("%.2f ns", seconds * 1e9);
   for (auto [unit, scale] : {std::pair{"ns", 1e9}, {"us", 1e6}, {"ms", 1e3}})
     if (seconds * scale < 999.5)
       return format("%.3g %s", seconds * scale, unit);
   return format("%.3g s", seconds);
+}
+
+std::string bytesText(double bytes) {
+  for (const char *unit : {"B", "KiB", "MiB"}) {
+    if (bytes < 999.5)
+      return format("%.3g %s", bytes, unit);
+    bytes /= 1024;
+  }
+  return format("%.3g GiB", bytes);
 }
 
 std::string suggestion(const std::string &word, const Strings &candidates) {

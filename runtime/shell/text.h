@@ -16,6 +16,8 @@ std::string join(const Strings &items, const std::string &separator = ", ");
 std::string counted(int64_t count, const std::string &noun);
 /// `312 ns`, `1.25 s`, `2:05:09`
 std::string durationText(double seconds);
+/// `512 B`, `1.5 MiB`
+std::string bytesText(double bytes);
 /// `; did you mean 'x'?` for the nearest of `candidates`, or nothing if none is near.
 std::string suggestion(const std::string &word, const Strings &candidates);
 

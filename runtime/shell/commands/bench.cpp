@@ -1,8 +1,10 @@
 #include "runtime/shell/batches.h"
 #include "runtime/shell/checkpoint.h"
 #include "runtime/shell/commands/commands.h"
+#include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/formats/scalar.h"
+#include "runtime/shell/profile/profile.h"
 #include "runtime/shell/random.h"
 #include "runtime/shell/stopwatch.h"
 
@@ -44,9 +46,22 @@ int64_t warmUp(Call &call) {
   return count;
 }
 
+void writeText(const std::string &path, const std::string &text) {
+  formats::within(path, [&] {
+    formats::AtomicFile file(path);
+    file.write(text.data(), text.size());
+    file.commit();
+  });
+}
+
 } // namespace
 
 void bench(const Options &options) {
+  bool profiles = options.profile || options.trace;
+  if (profiles && gradc_start)
+    throw UsageError("a profile is of a CPU's kernels; on a GPU use Nsight, where kernels bear their nodes' names");
+  if (options.trace)
+    formats::checkWritable(*options.trace);
   const abi::Entry &entry = findEntry(options.entry);
   std::vector<Input> inputs = readInputs(options.data, entry, Missing::skip);
   if (inputs.empty() && !options.data.empty())
@@ -69,14 +84,24 @@ void bench(const Options &options) {
   double median = samples[samples.size() / 2], best = samples[0];
   int64_t calls = callsPerSample * samples.size();
 
-  if (options.json)
-    printLine(jsonObject({{"entry", formats::quoteJson(entry.name)},
-                          {"seconds", jsonNumber(median)},
-                          {"best_seconds", jsonNumber(best)},
-                          {"calls", std::to_string(calls)}}));
-  else
-    printLine(format("%s: %s per call (the median of %s; the best is %s)", entry.name, durationText(median).c_str(),
-                     counted(calls, "call").c_str(), durationText(best).c_str()));
+  std::optional<Profile> profile;
+  if (profiles)
+    profile.emplace(call, options.threads);
+  if (options.trace)
+    writeText(*options.trace, profile->trace());
+  if (options.json) {
+    Members members{{"entry", formats::quoteJson(entry.name)},
+                    {"seconds", jsonNumber(median)},
+                    {"best_seconds", jsonNumber(best)},
+                    {"calls", std::to_string(calls)}};
+    if (profile)
+      std::ranges::move(profile->json(), std::back_inserter(members));
+    return printLine(jsonObject(members));
+  }
+  printLine(format("%s: %s per call (the median of %s; the best is %s)", entry.name, durationText(median).c_str(),
+                   counted(calls, "call").c_str(), durationText(best).c_str()));
+  if (profile)
+    printLine("\n" + profile->table());
 }
 
 } // namespace gradc::shell

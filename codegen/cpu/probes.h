@@ -1,0 +1,21 @@
+// What lets an executable time its kernels: runtime/shell/profile/recording.h is the other side. Libraries have none.
+#pragma once
+
+#include "codegen/sequencer.h"
+
+namespace gradc::cpu {
+
+class Probes {
+public:
+  explicit Probes(Emission &emission);
+  /// Unless a profile is being taken, this costs one branch that is not taken.
+  void announce(mlir::Operation *kernel);
+
+private:
+  Emission &emission;
+  mlir::LLVM::GlobalOp probing;
+  mlir::LLVM::LLVMFuncOp probe;
+  int announced = 0;
+};
+
+} // namespace gradc::cpu

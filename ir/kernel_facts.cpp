@@ -1,0 +1,149 @@
+#include "ir/kernel_facts.h"
+
+#include "ir/access.h"
+#include "ir/storage.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace gradc {
+namespace {
+
+int64_t elementsOf(Value value) { return product(shapeOf(value)); }
+double bytesOf(Value value, int64_t elements) { return 1.0 * elements * abi::sizeOf(dtypeOf(value.getType())); }
+bool updatesInPlace(Operation *op) { return isa_and_present<InsertOp, ScatterOp>(op); }
+
+int64_t summedLength(ContractOp contract) {
+  int64_t length = 1;
+  for (const Label &label : labelsOf(contract))
+    length *= label.role == LabelRole::summed ? label.size : 1;
+  return length;
+}
+
+double flopsOf(Operation *op) {
+  if (op->getNumResults() != 1 || !isFloat(dtypeOf(op->getResult(0).getType())) || isa<CastOp, SelectOp>(op))
+    return 0;
+  if (auto contract = dyn_cast<ContractOp>(op))
+    return 2.0 * elementsOf(contract) * summedLength(contract);
+  return op->hasTrait<Pointwise>() || isa<ReduceOp, ScanOp, ScatterOp>(op) ? product(iterationShape(op)) : 0;
+}
+
+/// Slices, lookups and updates in place leave the rest of a tensor alone.
+int64_t elementsRead(Value value) {
+  int64_t count = 0;
+  for (OpOperand &use : value.getUses()) {
+    Operation *op = use.getOwner();
+    if (use.getOperandNumber() == 0 && isa<View, GatherOp>(op))
+      count += elementsRead(op->getResult(0));
+    else if (use.getOperandNumber() == 0 && updatesInPlace(op))
+      count += isa<ScatterOp>(op) ? product(iterationShape(op)) : 0;
+    else
+      return elementsOf(value);
+  }
+  return std::min(count, elementsOf(value));
+}
+
+double bytesMoved(Operation *kernel) {
+  Block &body = kernel->getRegion(0).front();
+  double bytes = 0;
+  for (auto [outside, inside] : llvm::zip_equal(kernel->getOperands(), body.getArguments()))
+    bytes += bytesOf(inside, isa<LoopOp>(kernel) ? elementsOf(outside) : elementsRead(inside));
+  for (auto [outside, inside] : llvm::zip_equal(kernel->getResults(), body.getTerminator()->getOperands()))
+    bytes += bytesOf(inside, updatesInPlace(inside.getDefiningOp()) ? product(iterationShape(inside.getDefiningOp()))
+                                                                    : elementsOf(outside));
+  for (auto write : body.getOps<WriteOp>())
+    bytes += bytesOf(write.getValue(), elementsOf(write.getValue()));
+  return bytes;
+}
+
+std::string workOf(Operation *op) {
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return llvm::formatv("tiles {0}", loop.getCount());
+  auto kernel = cast<KernelOp>(op);
+  Shape outer, inner;
+  for (auto [axis, extent] : llvm::enumerate(kernel.getExtents()))
+    (llvm::is_contained(kernel.getInner(), axis) ? inner : outer).push_back(extent);
+  StringRef kind = "map";
+  for (Operation &root : *kernel.getBody()) {
+    if (isa<ContractOp, ReduceOp, ScanOp, ScatterOp>(root))
+      kind = root.getName().stripDialect();
+    if (auto contract = dyn_cast<ContractOp>(root))
+      inner = {summedLength(contract)};
+  }
+  auto spell = [](Dims sizes) {
+    return sizes.empty() ? "1" : llvm::formatv("{0:$[x]}", llvm::iterator_range(sizes)).str();
+  };
+  return kind.str() + " " + spell(outer) + (inner.empty() ? "" : " over " + spell(inner));
+}
+
+/// The product of the counts of the loops around `op`, up to `top`.
+int64_t runsWithin(Operation *op, Operation *top) {
+  int64_t runs = 1;
+  for (; op != top; op = op->getParentOp())
+    if (auto loop = dyn_cast<LoopOp>(op->getParentOp()))
+      runs *= loop.getCount();
+  return runs;
+}
+
+} // namespace
+
+std::vector<Operation *> numberKernels(EntryOp entry) {
+  std::vector<Operation *> kernels;
+  entry.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    bool hasKernels = isa<LoopOp>(op) && !op->getRegion(0).getOps<KernelOp>().empty();
+    if (!isa<KernelOp>(op) && !(hasKernels && op->hasAttr(parallelAttribute)))
+      return WalkResult::advance();
+    op->setAttr(numberAttribute, Builder(op).getI64IntegerAttr(kernels.size()));
+    kernels.push_back(op);
+    return WalkResult::skip();
+  });
+  return kernels;
+}
+
+KernelFacts::KernelFacts(Operation *kernel)
+    : kernel(kernel), work(workOf(kernel)), runs(runsWithin(kernel, kernel->getParentOfType<EntryOp>())),
+      bytes(bytesMoved(kernel)) {
+  double wideFlops = 0;
+  auto add = [&](Origin origin) { names[static_cast<int>(origin.phase)].insert(origin.node); };
+  kernel->walk([&](Operation *op) {
+    if (double count = op->getNumRegions() > 0 ? 0 : flopsOf(op) * runsWithin(op, kernel); count > 0) {
+      flops += count;
+      wideFlops += dtypeOf(op->getResult(0).getType()) == DType::float64 ? count : 0;
+    }
+    Origin origin = originOf(op->getLoc());
+    if (auto write = dyn_cast<WriteOp>(op); write && origin.phase == Phase::update) {
+      if (!write.getState().starts_with("optimizer."))
+        add({write.getState(), {}, Phase::update});
+    } else if (origin.phase != Phase::update && !origin.node.empty() && op->getNumRegions() == 0 &&
+               !isa<View, ConstantOp, YieldOp>(op)) {
+      add(origin);
+    }
+  });
+  inFloat64 = wideFlops > flops / 2;
+  if (llvm::all_of(names, [](const auto &some) { return some.empty(); }) && !originOf(kernel->getLoc()).node.empty())
+    add(originOf(kernel->getLoc()));
+}
+
+std::string KernelFacts::label() const {
+  SmallVector<std::string> parts;
+  for (auto [phase, some] : llvm::enumerate(names))
+    if (!some.empty())
+      parts.push_back((phase == 0 ? "" : phaseNames[phase] + std::string(" ")) + llvm::join(some, ", "));
+  return llvm::join(parts, "; ");
+}
+
+llvm::json::Object KernelFacts::toJson() const {
+  llvm::json::Object json{{"label", label()}, {"work", work},   {"runs", runs},
+                          {"flops", flops},   {"bytes", bytes}, {"float64", inFloat64}};
+  for (auto [phase, some] : llvm::zip_equal(phaseNames, names))
+    json[phase] = llvm::json::Array(llvm::map_range(some, [](StringRef name) { return name.str(); }));
+  for (StringRef name : {numberAttribute, tasksAttribute})
+    if (auto number = kernel->getAttrOfType<IntegerAttr>(name))
+      json[name] = number.getInt();
+  if (auto function = kernel->getAttrOfType<StringAttr>(functionAttribute))
+    json[functionAttribute] = function.str();
+  return json;
+}
+
+} // namespace gradc

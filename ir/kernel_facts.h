@@ -1,0 +1,39 @@
+// What a kernel does, in the user's terms. Profiles, summaries and the page all tell it from here.
+#pragma once
+
+#include "ir/dialect/dialect.h"
+#include "ir/origin.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace gradc {
+
+/// A kernel's place in the run order of its entry point. A parallel loop counts as one kernel.
+constexpr llvm::StringLiteral numberAttribute = "number";
+/// Code generation leaves on a kernel the name of its function, and on a CPU how many tasks it is cut into.
+constexpr llvm::StringLiteral functionAttribute = "function", tasksAttribute = "tasks";
+
+/// Gives each kernel of `entry` its number, and returns them in that order.
+std::vector<mlir::Operation *> numberKernels(EntryOp entry);
+
+struct KernelFacts {
+  explicit KernelFacts(mlir::Operation *kernel);
+
+  /// As in "fc1, hidden; backward loss; update fc1.weight".
+  std::string label() const;
+  llvm::json::Object toJson() const;
+
+  mlir::Operation *kernel;
+  /// As in "contract 8x128 over 32".
+  std::string work;
+  /// How often a call runs it, which is more than once within a loop.
+  int64_t runs = 1;
+  /// For one run. A multiply-add is two operations, and any other float arithmetic one. Each tensor that is read or
+  /// written counts once.
+  double flops = 0, bytes = 0;
+  bool inFloat64 = false;
+  /// For each phase, the nodes that it computes for. An update goes by the parameters that it writes.
+  llvm::SetVector<llvm::StringRef> names[std::size(phaseNames)];
+};
+
+} // namespace gradc
