@@ -4,6 +4,7 @@ build_packages := clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools cmake
                   nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libgtest-dev libgmock-dev \
                   libonnx-dev libprotobuf-dev protobuf-compiler
 test_packages := libclang-rt-22-dev python3-venv qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
+deb_packages := dpkg-dev file
 lint_packages := clang-format-22 clang-tidy-22 git
 
 venv := build/venv
@@ -21,15 +22,19 @@ missing = $(if $(shell command -v dpkg-query),$(filter-out $(patsubst installed:
 install = $(if $(call missing,$(1)),$(sudo) apt-get update && \
   $(sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(call missing,$(1)))
 
-.PHONY: all configure package demo test lint bench clean
+.PHONY: all configure package deb demo test lint bench clean
 .NOTPARALLEL:
 
 all: configure
-	cmake --build --preset default --target gradc
+	cmake --build --preset default --target gradc gradc_library
 
 configure:
 	$(call install,$(build_packages))
 	@test -f build/build.ninja || cmake --preset default
+
+deb: all
+	$(call install,$(deb_packages))
+	cd build && cpack
 
 demo: all
 	python3 examples/train_iris.py $(gradc) build/demo
@@ -40,7 +45,7 @@ package: all $(venv)/ready
 	  --config-settings cmake.define.GRADC_COMMAND=$(abspath $(gradc)) --config-settings cmake.define.CMAKE_CXX_COMPILER=clang++-22
 
 test: package
-	$(call install,$(test_packages))
+	$(call install,$(test_packages) $(deb_packages))
 	cmake --build --preset default
 	ctest --preset default --parallel $(shell nproc)
 	$(venv)/bin/pytest --quiet --numprocesses $(shell nproc)

@@ -38,6 +38,7 @@ set_target_properties(gradc_precompiled PROPERTIES POSITION_INDEPENDENT_CODE OFF
 function(gradc_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
+  set_property(GLOBAL APPEND PROPERTY GRADC_LAYERS ${name})
   _gradc_use_mlir(${name} ${ARG_USES})
 endfunction()
 

@@ -9,4 +9,3 @@ gradc_embed(gradc_compiler gradc_shell_object ${PROJECT_BINARY_DIR}/runtime/shel
 
 gradc_executable(gradc SOURCES main.cpp USES gradc_compiler gradc_shell_options CLI11::CLI11)
 gradc_executable(gradc-opt SOURCES opt.cpp USES gradc_passes)
-install(TARGETS gradc)

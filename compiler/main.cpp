@@ -1,7 +1,10 @@
 // The `gradc` command.
 #include "compiler/cache.h"
+#include "compiler/json/dependencies.h"
 #include "compiler/json/reference.h"
 #include "compiler/load.h"
+#include "compiler/output/c_interface.h"
+#include "compiler/output/files.h"
 #include "ir/error.h"
 #include "runtime/shell/options.h"
 #include "version.h"
@@ -53,6 +56,7 @@ public:
     command.add_option("GRAPH", path, "a .json graph file, an .onnx file, or a .mlir file from 'gradc inspect'")
         ->required()
         ->type_name("");
+    command.add_option("--name", modelName, "another name for the model, and so for its symbols")->type_name("NAME");
     command.add_option("--dim", dims, "another size for a named dim")->type_name("NAME=SIZE")->allow_extra_args(false);
     command.add_option("--cpu", cpu, "the processor, such as x86-64-v3 (default: this machine's)")->type_name("NAME");
     command.add_option("--triple", triple, "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)")
@@ -87,7 +91,12 @@ public:
       throw UsageError(option + " needs --target cuda");
   }
 
-  mlir::OwningOpRef<mlir::ModuleOp> load() { return loadGraph(context, path, sizes(), training); }
+  mlir::OwningOpRef<mlir::ModuleOp> load() {
+    mlir::OwningOpRef<mlir::ModuleOp> graph = loadGraph(context, path, sizes(), training);
+    if (!modelName.empty())
+      graph->setSymName(modelName);
+    return graph;
+  }
 
   std::string path;
 
@@ -131,7 +140,7 @@ private:
 
   Strings dims;
   TrainingOptions training;
-  std::string cpu, triple, device = "cpu", architecture, precision = "float32";
+  std::string modelName, cpu, triple, device = "cpu", architecture, precision = "float32";
   int level = 1;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
 };
@@ -201,14 +210,26 @@ private:
     command
         .add_option("--emit", emit, "exe (the default), llvm, asm, ptx; or, with a C header, shared, static, object")
         ->type_name("KIND");
+    command.add_option("--depfile", depfile, "a file for Make or Ninja that lists what was read")->type_name("FILE");
+    // For gradc_add_model, and so not in the help.
+    command.add_flag("--print-prefix", printPrefix)->group("");
     command.callback([this] {
       Emit kind = choose("--emit kind", emit, emitKinds).second;
       if (kind == Emit::ptx)
         source.requireGpu("--emit ptx");
       if (llvm::sys::fs::equivalent(source.path, output))
         throw UsageError("-o names the graph itself");
+      if (llvm::sys::fs::equivalent(source.path, depfile))
+        throw UsageError("--depfile names the graph itself");
       CompileOptions options = source.options();
-      compile(*source.load(), kind, output, options);
+      Dependencies dependencies(source.path);
+      mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
+      if (printPrefix)
+        llvm::outs() << symbolPrefix(*graph) << '\n';
+      else
+        compile(*graph, kind, output, options);
+      if (!depfile.empty())
+        OutputFile(depfile).write(dependencies.rule(output));
     });
   }
 
@@ -267,9 +288,9 @@ private:
   CLI::App app{"Compiles a tensor graph, with its gradients and optimizer, to a standalone program or library.",
                "gradc"};
   Source source;
-  std::string output, emit = "exe", stage = "graph";
+  std::string output, depfile, emit = "exe", stage = "graph";
   std::optional<std::string> onlyEntry;
-  bool markdown = false;
+  bool markdown = false, printPrefix = false;
 };
 
 int report(ExitStatus status, const llvm::Twine &message) {

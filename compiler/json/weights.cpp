@@ -1,5 +1,6 @@
 #include "compiler/json/weights.h"
 
+#include "compiler/json/dependencies.h"
 #include "ir/primitives.h"
 #include "ir/spelling.h"
 #include "runtime/shell/formats/archive.h"
@@ -30,6 +31,7 @@ static Tensor readState(formats::Archive &archive, const std::string &path, cons
 static bool isOptimizerState(StringRef name) { return name.starts_with("optimizer."); }
 
 llvm::StringSet<> loadWeights(Graph &graph, const std::string &path) {
+  Dependencies::add(path);
   formats::Archive archive = formats::openArchive(path);
   std::vector<std::string> known;
   for (const Model::State &state : graph.states())

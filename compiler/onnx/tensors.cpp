@@ -1,3 +1,4 @@
+#include "compiler/json/dependencies.h"
 #include "compiler/json/weights.h"
 #include "compiler/onnx/messages.h"
 #include "compiler/onnx/node.h"
@@ -48,6 +49,7 @@ formats::Bytes externalBytes(const TensorProto &tensor, StringRef modelPath, uin
       fail("the {0} of its data is '{1}', which is no count of bytes", entry.key(), printable(entry.value()));
   }
   fs::path file = confined(modelPath, location);
+  Dependencies::add(fs::path(modelPath.str()).parent_path() / location);
   try {
     return formats::mapFile(file).slice(offset, length);
   } catch (const formats::Error &error) {

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.commands import IRIS, call
@@ -18,6 +20,14 @@ def flowers(tmp_path_factory):
     np.savez(folder / "batch.npz", x=x[:10], target=target[:10])
     np.savez(folder / "rows.npz", x=x, target=target)
     return folder
+
+
+@pytest.fixture(scope="session")
+def installed(gradc, tmp_path_factory):
+    """A prefix that `cmake --install` has filled."""
+    prefix = tmp_path_factory.mktemp("installed")
+    call("cmake", "--install", Path(gradc).parents[1], "--prefix", prefix)
+    return prefix
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ IRIS = EXAMPLES / "iris/iris.json"
 
 def call(*command, status=0, **options):
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=300, **options)
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done
 
 

@@ -1,0 +1,3 @@
+# find_package(gradc) gives the command gradc::gradc, the C++ library gradc::compiler, and the functions below.
+include(${CMAKE_CURRENT_LIST_DIR}/gradcTargets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/gradcAddModel.cmake)

@@ -1,0 +1,25 @@
+// The files that a graph is read from, for build systems.
+#pragma once
+
+#include "llvm/Support/SaveAndRestore.h"
+
+#include <set>
+#include <string>
+
+namespace gradc {
+
+/// While one lives, it gathers the files that this thread's front ends read.
+class Dependencies {
+public:
+  explicit Dependencies(const std::string &graph);
+  static void add(const std::string &path);
+
+  /// As `cc -MD` writes it.
+  std::string rule(const std::string &target) const;
+
+private:
+  std::set<std::string> paths;
+  llvm::SaveAndRestore<Dependencies *> outer;
+};
+
+} // namespace gradc
