@@ -143,6 +143,7 @@ Lanes unrounded(Operation *op, DType dtype, Lanes a, Lanes b) {
       .Case([&](TanhOp) { return tanh(a); })
       .Case([&](ErfOp) { return erf(a); })
       .Case([&](ErfcOp) { return erfc(a); })
+      .Case([&](NormalTailOp) { return normalTail(a); })
       .Case([&](SinOp) { return sin(a); })
       .Case([&](CosOp) { return cos(a); })
       .Case([&](PowOp) { return pow(a, b); })

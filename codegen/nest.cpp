@@ -236,7 +236,8 @@ private:
     nest.sequential |= isa<ScanOp, ScatterOp>(root);
     if (auto write = dyn_cast<WriteOp>(root)) {
       Index address = layoutOf(symbols, write.getState()).address(nest.space, iterationShape(root), point);
-      nest.stores.push_back({bufferFor({.state = write.getStateAttr()}), address, operand(root, 0, point), spansInner});
+      nest.stores.push_back({bufferFor({.state = write.getStateAttr()}), address, operand(root, 0, point), spansInner,
+                             Combiner::replace, /*overwrites=*/true});
     } else if (auto check = dyn_cast<AssertOp>(root)) {
       auto number = [&](int64_t value) { return constant(Builder(root).getI64IntegerAttr(value)); };
       int failure = add({Kind::choice,
@@ -255,8 +256,9 @@ private:
       for (OpOperand &use : root->getUses()) {
         if (!isa<YieldOp>(use.getOwner()))
           continue;
-        Value result = kernel.getResult(use.getOperandNumber());
-        nest.stores.push_back({bufferFor({result}), addressIn(result, resultIndex(root, point)), node, spansInner});
+        OpResult result = kernel->getResult(use.getOperandNumber());
+        nest.stores.push_back({bufferFor({result}), addressIn(result, resultIndex(root, point)), node, spansInner,
+                               Combiner::replace, overwritesOperand(result)});
       }
     }
   }

@@ -72,6 +72,8 @@ struct Nest {
     /// Whether it happens at each point of the inner axes, or once after them.
     bool inner;
     Combiner combiner = Combiner::replace;
+    /// It replaces what the kernel may read at the same point.
+    bool overwrites = false;
   };
 
   IndexSpace space;

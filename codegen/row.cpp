@@ -24,8 +24,8 @@ std::vector<RowPass> passesOverRow(const Nest &nest) {
   for (const Nest::Store &store : stores)
     passFor(store.value);
   for (const Nest::Store &store : stores) {
-    // State must keep its old value for every pass.
-    RowPass &pass = nest.buffers[store.buffer].state ? passes.back() : passFor(store.value);
+    // The old value must last for every pass.
+    RowPass &pass = store.overwrites ? passes.back() : passFor(store.value);
     pass.stores.push_back(&store);
     if (nest.nodes[store.value].kind != Nest::Kind::scan)
       pass.needs.push_back(store.value);

@@ -14,7 +14,13 @@ Tensor SurrogateOp::decompose() { return operand(); }
 
 Tensor ReluOp::decompose() { return maximum(operand(), 0); }
 Tensor SoftplusOp::decompose() { return maximum(operand(), 0) + log1p(exp(-abs(operand()))); }
-Tensor GeluOp::decompose() { return operand() * normalDistribution(operand()); }
+Tensor GeluOp::decompose() { return operand() * prim::apply<NormalOp>(operand()); }
+
+/// Written so that it shares its exponential with its gradient.
+Tensor NormalOp::decompose() {
+  Tensor tail = bellCurve(operand()) * prim::apply<NormalTailOp>(operand());
+  return where(operand() < 0, tail, 1 - tail);
+}
 
 Tensor SigmoidOp::decompose() {
   Tensor small = exp(-abs(operand()));

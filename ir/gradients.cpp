@@ -205,9 +205,12 @@ Gradients AsinhOp::backward(Tensor grad) { return {grad / hypot(operand(), 1)}; 
 Gradients AcoshOp::backward(Tensor grad) { return {grad / (sqrt(operand() - 1) * sqrt(operand() + 1))}; }
 Gradients AtanhOp::backward(Tensor grad) { return {grad / ((1 - operand()) * (1 + operand()))}; }
 
+static Tensor normalDensity(Tensor x) { return bellCurve(x) * (inv_sqrtpi / sqrt2); }
+
+Gradients NormalOp::backward(Tensor grad) { return {grad * normalDensity(operand())}; }
+
 Gradients GeluOp::backward(Tensor grad) {
-  Tensor x = operand();
-  return {grad * (normalDistribution(x) + x * (inv_sqrtpi / sqrt2) * exp(square(x) * -0.5))};
+  return {grad * (prim::apply<NormalOp>(operand()) + operand() * normalDensity(operand()))};
 }
 
 /// `grad / norm`, but zero where the norm is.

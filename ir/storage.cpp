@@ -97,6 +97,14 @@ std::optional<int64_t> arenaOffset(OpResult owner) {
   return offset ? std::optional(offset.getInt()) : std::nullopt;
 }
 
+bool overwritesOperand(OpResult result) {
+  return arenaOffset(result) && llvm::any_of(result.getOwner()->getOperands(), [&](Value operand) {
+           auto owner = dyn_cast<OpResult>(ownerOf(operand));
+           return owner && owner.getParentBlock() == result.getParentBlock() &&
+                  arenaOffset(owner) == arenaOffset(result);
+         });
+}
+
 void setArenaOffset(OpResult owner, int64_t offset) {
   owner.getOwner()->setAttr(attributeFor(owner, offsetAttribute),
                             Builder(owner.getContext()).getI64IntegerAttr(offset));

@@ -45,6 +45,8 @@ constexpr llvm::StringLiteral sparesAttribute = "spares";
 int64_t bytesOf(mlir::Type tensor);
 /// Where in the arena a result is. One that its block yields has no offset: the caller provides its memory.
 std::optional<int64_t> arenaOffset(mlir::OpResult owner);
+/// Whether a kernel's result takes the place of one of its operands.
+bool overwritesOperand(mlir::OpResult result);
 void setArenaOffset(mlir::OpResult owner, int64_t offset);
 
 } // namespace gradc

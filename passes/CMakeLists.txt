@@ -4,6 +4,7 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   autodiff/loops.cpp
   autodiff/reverse.cpp
   autodiff/samples.cpp
+  arena.cpp
   decompose.cpp
   fusion/clusters.cpp
   fusion/fuse.cpp

@@ -1,6 +1,8 @@
-// Gives each state its offset, and each tensor between kernels its offset in the arena. Memory is reused as soon as
-// its last reader has run. It expects kernels with layouts.
+// Gives each state its offset, and each tensor between kernels its offset in the arena. Memory is reused once its last
+// reader has run, or by that reader itself. It expects kernels with layouts.
+#include "ir/access.h"
 #include "ir/storage.h"
+#include "passes/arena.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -8,113 +10,116 @@ using namespace mlir;
 namespace gradc {
 namespace {
 
-/// A cache line, so that no two tensors share one and every vector is aligned.
-constexpr int64_t alignment = 64;
+int64_t roomFor(Type tensor) { return llvm::alignTo(bytesOf(tensor), placeAlignment); }
 
-int64_t roomFor(Type tensor) { return llvm::alignTo(bytesOf(tensor), alignment); }
+/// Whether the kernel reads each element of `owner` only at the point that gives the same element of `result`.
+bool readsInStep(KernelOp kernel, Value owner, OpResult result) {
+  IndexSpace space;
+  Indices axes = space.iterate(kernel.getExtents());
+  Operation *giver = kernel.getBody()->getTerminator()->getOperand(result.getResultNumber()).getDefiningOp();
+  Indices given = resultIndex(giver, pointOf(giver, axes));
+  auto inMemory = [](Value value) { return isa<BlockArgument>(value) || isRoot(value.getDefiningOp()); };
+  for (Operation &root : *kernel.getBody())
+    if (isRoot(&root))
+      for (const Access &access : accessesOf(space, &root, pointOf(&root, axes), inMemory))
+        if (isa<BlockArgument>(access.tensor) && ownerOf(access.tensor) == owner &&
+            (access.needsMemory || access.index != given))
+          return false;
+  return true;
+}
 
-class Arena {
+/// Plans the arena of an entry point or of a parallel loop's step.
+class Planner {
 public:
-  /// Takes the smallest gap that fits, or else grows.
-  int64_t allocate(int64_t bytes) {
-    auto best = gaps.end();
-    for (auto gap = gaps.begin(); gap != gaps.end(); ++gap)
-      if (gap->second >= bytes && (best == gaps.end() || gap->second < best->second))
-        best = gap;
-    if (best == gaps.end()) {
-      release(std::exchange(size, size + bytes), bytes);
-      best = std::prev(gaps.end());
-      size = best->first + bytes;
-      best->second = bytes;
-    }
-    auto [offset, length] = *best;
-    gaps.erase(best);
-    if (length > bytes)
-      gaps[offset + bytes] = length - bytes;
-    return offset;
+  static void plan(Operation *op, SymbolTable &symbols, const PassOptions &options) {
+    Planner planner(symbols, options, options.optimize && options.threads && !options.gpu && isa<EntryOp>(op));
+    planner.planBlock(op->getRegion(0).front());
+    op->setAttr(bytesAttribute, Builder(op).getI64IntegerAttr(planner.arena.size()));
   }
-
-  void release(int64_t offset, int64_t bytes) {
-    if (auto next = gaps.find(offset + bytes); next != gaps.end()) {
-      bytes += next->second;
-      gaps.erase(next);
-    }
-    auto gap = gaps.emplace(offset, bytes).first;
-    if (gap != gaps.begin() && std::prev(gap)->first + std::prev(gap)->second == offset) {
-      std::prev(gap)->second += bytes;
-      gaps.erase(gap);
-    }
-  }
-
-  int64_t size = 0;
 
 private:
-  /// Offset to length.
-  std::map<int64_t, int64_t> gaps;
-};
+  Planner(SymbolTable &symbols, const PassOptions &options, bool shared)
+      : symbols(symbols), options(options), arena(shared) {}
 
-void planBlock(Block &block, Arena &arena);
+  void planLoop(LoopOp loop) {
+    if (loop->hasAttr(parallelAttribute))
+      return plan(loop, symbols, options);
+    SmallVector<Arena::Place> spares;
+    for (Value carried : loop.getResults().take_front(loop.getCarried()))
+      spares.push_back(arena.allocate(std::max(roomFor(carried.getType()), placeAlignment)));
+    Shape offsets(llvm::map_range(spares, [](Arena::Place spare) { return spare.offset; }));
+    loop->setAttr(sparesAttribute, DenseI64ArrayAttr::get(loop.getContext(), offsets));
+    planBlock(*loop.getBody());
+    for (Arena::Place spare : spares)
+      arena.release(spare);
+  }
 
-void planOwnArena(Operation *op) {
-  Arena arena;
-  planBlock(op->getRegion(0).front(), arena);
-  op->setAttr(bytesAttribute, Builder(op).getI64IntegerAttr(arena.size));
-}
+  /// The tensor among `dying` that `result` can be written over, or null.
+  Value overwritable(OpResult result, ArrayRef<Value> dying) const {
+    auto kernel = dyn_cast<KernelOp>(result.getOwner());
+    if (!kernel || !options.optimize || options.gpu)
+      return nullptr;
+    auto found = llvm::find_if(dying, [&](Value owner) {
+      return places.contains(owner) && owner.getDefiningOp() != kernel && owner.getType() == result.getType() &&
+             layoutOf(symbols, owner).order == layoutOf(symbols, result).order && readsInStep(kernel, owner, result);
+    });
+    return found == dying.end() ? nullptr : *found;
+  }
 
-void planLoop(LoopOp loop, Arena &arena) {
-  if (loop->hasAttr(parallelAttribute))
-    return planOwnArena(loop);
-  auto room = [&](int64_t carried) { return std::max(roomFor(loop.getResult(carried).getType()), alignment); };
-  Shape spares;
-  for (int64_t carried : llvm::seq(loop.getCarried()))
-    spares.push_back(arena.allocate(room(carried)));
-  loop->setAttr(sparesAttribute, DenseI64ArrayAttr::get(loop.getContext(), spares));
-  planBlock(*loop.getBody(), arena);
-  for (auto [carried, offset] : llvm::enumerate(spares))
-    arena.release(offset, room(carried));
-}
+  void planBlock(Block &block) {
+    // Fresh memory is needed only from its first use on.
+    for (auto empty : llvm::to_vector(block.getOps<EmptyOp>()))
+      empty->moveBefore(*empty->user_begin());
+    DenseMap<Value, Operation *> lastUse;
+    for (Operation &op : block)
+      for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
+        lastUse[ownerOf(value)] = &op;
 
-void planBlock(Block &block, Arena &arena) {
-  // Fresh memory is needed only from its first use on.
-  for (auto empty : llvm::to_vector(block.getOps<EmptyOp>()))
-    empty->moveBefore(*empty->user_begin());
-  DenseMap<Value, Operation *> lastUse;
-  for (Operation &op : block)
-    for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
-      lastUse[ownerOf(value)] = &op;
-
-  for (Operation &op : block.without_terminator()) {
-    if (isa<ReadOp, ConstantOp>(op))
-      continue;
-    for (OpResult result : op.getResults())
-      if (!updatedBy(result) && lastUse[result] != block.getTerminator() && bytesOf(result.getType()) > 0)
-        setArenaOffset(result, arena.allocate(roomFor(result.getType())));
-    if (auto loop = dyn_cast<LoopOp>(op))
-      planLoop(loop, arena);
-    for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults())) {
-      auto owner = dyn_cast<OpResult>(ownerOf(value));
-      if (owner && owner.getParentBlock() == &block && lastUse[owner] == &op && arenaOffset(owner)) {
-        arena.release(*arenaOffset(owner), roomFor(owner.getType()));
-        lastUse[owner] = nullptr;
+    for (Operation &op : block.without_terminator()) {
+      if (isa<ReadOp, ConstantOp>(op))
+        continue;
+      SetVector<Value> dying;
+      for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
+        if (Value owner = ownerOf(value); owner.getParentBlock() == &block && lastUse[owner] == &op)
+          dying.insert(owner);
+      for (OpResult result : op.getResults()) {
+        if (updatedBy(result) || lastUse[result] == block.getTerminator() || bytesOf(result.getType()) == 0)
+          continue;
+        Value old = overwritable(result, dying.getArrayRef());
+        Arena::Place place = old ? places.at(old) : arena.allocate(roomFor(result.getType()));
+        if (old)
+          places.erase(old);
+        places[result] = place;
+        setArenaOffset(result, place.offset);
       }
+      if (auto loop = dyn_cast<LoopOp>(op))
+        planLoop(loop);
+      for (Value owner : dying)
+        if (places.contains(owner))
+          arena.release(places.at(owner));
     }
   }
-}
+
+  SymbolTable &symbols;
+  const PassOptions &options;
+  Arena arena;
+  DenseMap<Value, Arena::Place> places;
+};
 
 } // namespace
 
-LogicalResult planMemory(ModuleOp module, const PassOptions &) {
+LogicalResult planMemory(ModuleOp module, const PassOptions &options) {
   Builder builder(module);
   SymbolTable symbols(module);
   // The first line is abi::Frame's flag.
-  int64_t offset = alignment;
+  int64_t offset = placeAlignment;
   for (auto state : module.getOps<StateOp>()) {
     state->setAttr(offsetAttribute, builder.getI64IntegerAttr(offset));
     offset += roomFor(state.getType().clone(layoutOf(symbols, state.getSymName()).room(state.getType().getShape())));
   }
   module->setAttr(bytesAttribute, builder.getI64IntegerAttr(offset));
   for (auto entry : module.getOps<EntryOp>())
-    planOwnArena(entry);
+    Planner::plan(entry, symbols, options);
   return success();
 }
 

@@ -14,6 +14,8 @@ struct PassOptions {
   int64_t vectorRegisters = 32;
   /// Plans for a GPU, where launches are dear and threads are many.
   bool gpu = false;
+  /// Whether the target can run several threads.
+  bool threads = true;
   /// Contractions will round their factors to bfloat16.
   bool bf16 = false;
 };

@@ -78,8 +78,8 @@ def statement(name, expression):
 
 def test_every_rule_is_listed():
     rules = set(re.findall(r"Gradients (\w+)Op::backward", (TESTS.parent / "ir/gradients.cpp").read_text()))
-    # Only integers are checked, and they have no gradient.
-    assert rules - {"Check"} == {name for group in GROUPS.values() for name in group}
+    # Only integers are checked, and they have no gradient. Normal's rule is part of Gelu's second derivative.
+    assert rules - {"Check", "Normal"} == {name for group in GROUPS.values() for name in group}
 
 
 @pytest.mark.parametrize("group", GROUPS)

@@ -241,6 +241,20 @@ Lanes erfc(Lanes x) {
   return select(x < 0, 2 - tail, tail);
 }
 
+Lanes normalTail(Lanes x) {
+  // The fraction in `erfc`, multiplied out, for the argument x / sqrt(2).
+  llvm::ArrayRef<double> p = x.pick(fitted::erfc), q = x.pick(fitted::erfcDenominator);
+  std::vector<double> above, below(q.size() + 1);
+  for (size_t power = 0; power < q.size(); ++power) {
+    double factor = std::pow(0.5, power / 2.0);
+    above.push_back(q[power] * factor / 2);
+    below[power] += q[power] * factor;
+    below[power + 1] = (1.75 * q[power] + (power < p.size() ? p[power] : 0)) * factor / std::numbers::sqrt2;
+  }
+  Lanes size = atMost(abs(x), x.pick(14.3, 38.6));
+  return polynomial(size, {above, above}) / polynomial(size, {below, below});
+}
+
 Lanes log(Lanes x) {
   auto [mantissa, exponent] = split(x);
   // log(1 + f) = 2 atanh(s), and 2 s = f - s f, which keeps the division's error out of the leading term.

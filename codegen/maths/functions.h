@@ -10,6 +10,8 @@ Lanes expm1(Lanes x);
 Lanes tanh(Lanes x);
 Lanes erf(Lanes x);
 Lanes erfc(Lanes x);
+/// See graph.normal_tail.
+Lanes normalTail(Lanes x);
 Lanes log(Lanes x);
 Lanes log1p(Lanes x);
 Lanes pow(Lanes x, Lanes y);

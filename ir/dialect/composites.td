@@ -8,6 +8,7 @@ class FunctionOp<string mnemonic, string text, dag operands = (ins FloatTensor:$
 def ReluOp : FunctionOp<"relu", "max(x, 0), whose slope at zero is zero">;
 def SigmoidOp : FunctionOp<"sigmoid", "1 / (1 + e^-x)">;
 def SoftplusOp : FunctionOp<"softplus", "log(1 + e^x)">;
+def NormalOp : FunctionOp<"normal", "The normal distribution's function">;
 def GeluOp : FunctionOp<"gelu", "x times the normal distribution's function of x">;
 def AsinOp : FunctionOp<"asin", "The inverse sine">;
 def AcosOp : FunctionOp<"acos", "The inverse cosine">;

@@ -16,6 +16,10 @@ def Log1pOp : MathOp<"log1p", "log(1 + x)">;
 def TanhOp : MathOp<"tanh", "The hyperbolic tangent">;
 def ErfOp : MathOp<"erf", "The error function">;
 def ErfcOp : MathOp<"erfc", "1 - erf(x)">;
+def NormalTailOp : SameTypeOp<"normal_tail", "The normal distribution beyond |x|, over e^(-x^2 / 2)", [Pointwise, Costly]> {
+  let description = "Only for decompositions: it is right only as far as that exponential is above zero.";
+  let arguments = (ins FloatTensor:$input);
+}
 def SinOp : MathOp<"sin", "The sine">;
 def CosOp : MathOp<"cos", "The cosine">;
 

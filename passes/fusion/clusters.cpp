@@ -13,6 +13,7 @@ namespace {
 
 /// Keeps the time that LLVM takes linear in the graph.
 constexpr int64_t largestKernel = 256;
+constexpr int64_t tinyKernel = 4096;
 
 /// For each dimension of a tensor, the dimension that some root iterates it with, or -1 if its size is 1.
 using Alignment = std::optional<Shape>;
@@ -67,16 +68,19 @@ public:
     }
   }
 
-  /// With `endsLast`, the kernels that nothing waits for go to the end, where a GPU runs them in one launch.
-  std::vector<Cluster> clusters(bool endsLast) {
+  /// On a CPU the kernels that nothing waits for, and the tiny ones that they need, run as soon as they can: their
+  /// operands are still in cache, and are freed. A GPU runs them at the end, in one launch.
+  std::vector<Cluster> clusters(bool gpu) {
     std::vector<int> live;
     for (auto [number, group] : llvm::enumerate(groups))
       if (!group.roots.empty())
         live.push_back(number);
-    auto rank = [&](int group) { return std::pair(endsLast && order.isEnd(group), order.position(group)); };
-    llvm::sort(live, [&](int a, int b) { return rank(a) < rank(b); });
+    auto rank = [&](int group) {
+      bool tiny = !groups[group].alone && !groups[group].contracts && product(groups[group].extents) <= tinyKernel;
+      return gpu ? order.isEnd(group) : !order.isEnd(group) && !tiny;
+    };
     std::vector<Cluster> result;
-    for (int number : live) {
+    for (int number : order.schedule(live, rank)) {
       Cluster &cluster = result.emplace_back(Cluster{{}, groups[number].extents, groups[number].inner});
       for (int root : groups[number].roots)
         cluster.members.push_back({roots[root].op, roots[root].axes, escapes(root)});

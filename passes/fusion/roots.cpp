@@ -38,15 +38,19 @@ public:
     for (Operation &op : block)
       placeOperands(&op);
     DenseSet<Value> shared = sharedValues();
+    measureDepths();
     llvm::MapVector<Operation *, int64_t> roots;
     for (Operation &op : block.without_terminator()) {
       if (op.getNumResults() == 1 && isGiven(op.getResult(0)))
         continue;
       Expression expression = measure(&op);
-      if (mustBeRoot(&op) || stored.contains(&op) || !worthInlining(&op, expression, shared))
+      if (mustBeRoot(&op) || stored.contains(&op) || !worthInlining(&op, expression, shared)) {
         roots[&op] = expression.ops;
-      else
+        if (expression.costly && op.hasTrait<Pointwise>())
+          dear.insert(op.getResult(0));
+      } else {
         inlined[op.getResult(0)] = expression;
+      }
     }
     return roots;
   }
@@ -135,6 +139,22 @@ private:
     return shared;
   }
 
+  void measureDepths() {
+    for (Operation &op : block) {
+      int deepest = 0;
+      for (Value operand : op.getOperands())
+        deepest = std::max(deepest, depths.lookup(operand.getDefiningOp()));
+      depths[&op] = deepest + isa<ContractOp>(op);
+    }
+  }
+
+  /// The slope of an activation is best kept from the forward pass as one tensor, and not as its several parts.
+  bool gathersForLater(Operation *op, const Expression &expression) const {
+    return expression.streams.size() > 1 &&
+           llvm::any_of(expression.streams, [&](Value stream) { return dear.contains(stream); }) &&
+           llvm::all_of(op->getUsers(), [&](Operation *user) { return depths.lookup(user) > depths.lookup(op); });
+  }
+
   Expression measure(Operation *op) {
     Expression whole{!isa<View, ConstantOp>(op) || isa<PadOp>(op), op->hasTrait<Costly>() || isa<GatherOp>(op)};
     whole.constant = !isa<IotaOp, PadOp>(op);
@@ -165,7 +185,7 @@ private:
     if (expression.constant)
       return expression.ops <= cheapExpression;
     if (!shared.contains(op->getResult(0)))
-      return expression.ops < largestExpression;
+      return expression.ops < largestExpression && !gathersForLater(op, expression);
     return expression.ops <= cheapExpression && !expression.costly && expression.streams.size() <= 1;
   }
 
@@ -175,6 +195,10 @@ private:
   /// What windows read so often that no op is cheap enough to repeat.
   DenseSet<Value> overlapped;
   DenseMap<Value, Expression> inlined;
+  /// The pointwise roots that are too costly to compute again.
+  DenseSet<Value> dear;
+  /// The most contractions on any way to an op.
+  DenseMap<Operation *, int> depths;
 };
 
 } // namespace

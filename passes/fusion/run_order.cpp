@@ -2,6 +2,8 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <set>
+
 namespace gradc {
 
 RunOrder::RunOrder(int size) {
@@ -57,6 +59,22 @@ bool RunOrder::merge(int kept, int gone) {
       addEdge(kept, node);
   }
   return true;
+}
+
+std::vector<int> RunOrder::schedule(llvm::ArrayRef<int> live, llvm::function_ref<int(int)> rank) const {
+  std::set<std::tuple<int, int, int>> ready;
+  std::vector<size_t> met(nodes.size());
+  auto offer = [&](int node) {
+    if (met[node]++ == nodes[node].before.size())
+      ready.emplace(rank(node), position(node), node);
+  };
+  llvm::for_each(live, offer);
+  std::vector<int> order;
+  while (!ready.empty()) {
+    order.push_back(std::get<2>(ready.extract(ready.begin()).value()));
+    llvm::for_each(nodes[order.back()].after, offer);
+  }
+  return order;
 }
 
 } // namespace gradc

@@ -15,10 +15,13 @@ public:
   void addEdge(int from, int to);
   /// Makes `gone` part of `kept`, unless a path through a third node joins them.
   bool merge(int kept, int gone);
-  int position(int node) const { return nodes[node].position; }
   bool isEnd(int node) const { return nodes[node].after.empty(); }
+  /// Of the `live` nodes that can run next, it takes the first among those of the lowest `rank`.
+  std::vector<int> schedule(llvm::ArrayRef<int> live, llvm::function_ref<int(int)> rank) const;
 
 private:
+  int position(int node) const { return nodes[node].position; }
+
   using Neighbours = llvm::SmallSetVector<int, 4>;
   struct Node {
     int position;

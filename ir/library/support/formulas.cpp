@@ -2,8 +2,6 @@
 
 #include "ir/library/support/ops.h"
 
-#include <numbers>
-
 using llvm::divideCeilSigned;
 
 namespace gradc {
@@ -33,7 +31,7 @@ Tensor extremeOver(Combiner combiner, Tensor input, Dims dims) {
   return build<ExtremeOp>(typeWithout(input, dims), combiner, input.value(), dims);
 }
 
-Tensor normalDistribution(Tensor input) { return erfc(input * (-std::numbers::sqrt2 / 2)) * 0.5; }
+Tensor bellCurve(Tensor input) { return exp(square(input) * -0.5); }
 
 Moments::Moments(Tensor input, Dims dims) {
   Tensor rough = meanOver(input, dims), rest = input - spread(rough, input.shape(), dims), error = meanOver(rest, dims);

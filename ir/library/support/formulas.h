@@ -26,8 +26,8 @@ Tensor sumOver(Tensor input, Dims dims);
 Tensor meanOver(Tensor input, Dims dims);
 /// A reduction by max or min whose gradient goes to the first of a tie.
 Tensor extremeOver(Combiner combiner, Tensor input, Dims dims);
-/// The chance that a standard normal variable is below `input`.
-Tensor normalDistribution(Tensor input);
+/// e^(-x^2 / 2)
+Tensor bellCurve(Tensor input);
 
 /// Two passes, so that a large mean does not cancel the variance away. The second also corrects the rounding of the
 /// first, so that a constant row is centred on exactly zero.
