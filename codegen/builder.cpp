@@ -15,9 +15,9 @@ static Type withElement(Type like, Type element) {
   return vector ? vector.clone(element) : element;
 }
 
-static int alignmentOf(Type type) {
+static int alignmentOf(Type type, const Target &target) {
   Type element = getElementTypeOrSelf(type);
-  return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() / 8 : sizeof(int64_t);
+  return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() / 8 : target.pointerBytes;
 }
 
 Value LoopBuilder::integerLike(Type type, int64_t value) {
@@ -153,16 +153,16 @@ Value LoopBuilder::load(Value pointer, Type element, Lanes lanes, Value mask, in
   Type type = typeFor(element, lanes);
   bool scattered = isa<VectorType>(pointer.getType());
   if (!scattered && !mask && lanes.active == lanes.width)
-    return LLVM::LoadOp::create(*this, type, pointer, std::max(alignment, alignmentOf(element)));
+    return LLVM::LoadOp::create(*this, type, pointer, std::max(alignment, alignmentOf(element, target)));
   mask = mask ? createOrFold<arith::AndIOp>(spread(mask, lanes), activeLanes(lanes)) : activeLanes(lanes);
   if (scattered)
-    return LLVM::masked_gather::create(*this, type, pointer, mask, zeros(type), alignmentOf(element));
-  return LLVM::MaskedLoadOp::create(*this, type, pointer, mask, zeros(type), alignmentOf(element));
+    return LLVM::masked_gather::create(*this, type, pointer, mask, zeros(type), alignmentOf(element, target));
+  return LLVM::MaskedLoadOp::create(*this, type, pointer, mask, zeros(type), alignmentOf(element, target));
 }
 
 void LoopBuilder::store(Value value, Value pointer, Lanes lanes, int alignment) {
   value = spread(value, lanes);
-  alignment = std::max(alignment, alignmentOf(value.getType()));
+  alignment = std::max(alignment, alignmentOf(value.getType(), target));
   if (isa<VectorType>(pointer.getType()))
     LLVM::masked_scatter::create(*this, value, pointer, activeLanes(lanes), alignment);
   else if (lanes.active < lanes.width)

@@ -16,20 +16,43 @@ using maths::Lanes;
 
 bool isUnsigned(DType dtype) { return dtype == DType::uint8 || dtype == DType::boolean; }
 
+/// What a float32's exponent exceeds a float16's by, in its place.
+constexpr int64_t halfRebias = (127 - 15) << 23;
+
+Lanes packFloat16(Lanes x) {
+  if (x.target->hasHalf)
+    return x.convert<arith::TruncFOp>(x.builder->getF16Type()).bits();
+  Lanes size = abs(x), bits = size.bits();
+  Lanes normal = atMost((bits - halfRebias + 0xfff + ((bits >> 13) & 1)) >> 13, 0x7c00);
+  // The last place of 0.5 is that of a subnormal float16, so adding it rounds.
+  Lanes finite = select(size < 0x1p-14, (size + 0.5).bits() & 0x7ff, normal);
+  return (select(x == x, finite, 0x7e00) | ((x.bits() >> 16) & 0x8000))
+      .convert<arith::TruncIOp>(x.builder->getI16Type());
+}
+
+Lanes unpackFloat16(Lanes bits) {
+  Builder &types = *bits.builder;
+  if (bits.target->hasHalf)
+    return bits.convert<arith::BitcastOp>(types.getF16Type()).convert<arith::ExtFOp>(types.getF32Type());
+  Lanes wide = bits.convert<arith::ExtUIOp>(types.getI32Type()), size = wide & 0x7fff;
+  Lanes normal = select(size < 0x7c00, (size << 13) + halfRebias, (size << 13) | 0x7f800000);
+  Lanes subnormal = size.convert<arith::SIToFPOp>(types.getF32Type()) * 0x1p-24;
+  return (select(size < 0x400, subnormal.bits(), normal) | ((wide & 0x8000) << 16)).asFloat();
+}
+
 /// The 16 bits of the half that is nearest to a float32.
 Lanes packHalf(Lanes x, DType dtype) {
   if (dtype == DType::float16)
-    return x.convert<arith::TruncFOp>(x.builder->getF16Type()).bits();
+    return packFloat16(x);
   // LLVM's own conversion to bfloat16 calls a function that older libgcc lacks.
   Lanes bits = x.bits(), rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
   return select(x == x, rounded, 0x7fc0).convert<arith::TruncIOp>(x.builder->getI16Type());
 }
 
 Lanes unpackHalf(Lanes bits, DType dtype) {
-  Builder &types = *bits.builder;
   if (dtype == DType::float16)
-    return bits.convert<arith::BitcastOp>(types.getF16Type()).convert<arith::ExtFOp>(types.getF32Type());
-  return (bits.convert<arith::ExtUIOp>(types.getI32Type()) << 16).asFloat();
+    return unpackFloat16(bits);
+  return (bits.convert<arith::ExtUIOp>(bits.builder->getI32Type()) << 16).asFloat();
 }
 
 Lanes roundTo(DType dtype, Lanes x) { return isHalf(dtype) ? unpackHalf(packHalf(x, dtype), dtype) : x; }
@@ -191,8 +214,8 @@ Value ElementEmitter::pointwise(Operation *op, ValueRange operands) {
   return llvm::TypeSwitch<Operation *, Lanes>(op)
       .Case([&](NegOp) { return -a; })
       .Case([&](AbsOp) { return isUnsigned(dtype) ? a : abs(a); })
-      .Case([&](FloorOp) { return a.apply<math::FloorOp>(); })
-      .Case([&](RoundOp) { return a.apply<math::RoundEvenOp>(); })
+      .Case([&](FloorOp) { return floor(a); })
+      .Case([&](RoundOp) { return round(a); })
       .Case([&](AddOp) { return combined(Combiner::add, dtype, a, b); })
       .Case([&](MulOp) { return combined(Combiner::mul, dtype, a, b); })
       .Case([&](MaxOp) { return combined(Combiner::max, dtype, a, b); })

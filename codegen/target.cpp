@@ -89,6 +89,8 @@ Target Target::find(const std::string &tripleName, const std::string &cpu) {
   std::unique_ptr<MCSubtargetInfo> processor(
       TargetRegistry::lookupTarget(triple, error)->createMCSubtargetInfo(triple, target.cpu, target.features));
   target.hasFma = processor->checkFeatures("+fma");
+  target.hasRounding = processor->checkFeatures("+sse4.1");
+  target.hasHalf = processor->checkFeatures("+f16c");
   target.hasAvx512 = processor->checkFeatures("+avx512f,+avx512vl,+avx512bw,+avx512dq");
   target.hasBf16 = target.hasAvx512 && processor->checkFeatures("+avx512bf16");
   target.vectorBytes = target.hasAvx512 ? 64 : processor->checkFeatures("+avx2") ? 32 : 16;

@@ -11,7 +11,12 @@ struct Target {
   std::string triple, cpu, features;
   int64_t vectorBytes = 16;
   int64_t vectorRegisters = 16;
+  int pointerBytes = 8;
+  /// There is no operating system, so models have no threads, files or memory of their own.
+  bool freestanding = false;
   bool hasFma = false;
+  /// Instructions that round to whole numbers, and that convert float16. LLVM would otherwise call a library.
+  bool hasRounding = true, hasHalf = true;
   /// Masked loads and stores, mask registers, `scalef` and `getexp`.
   bool hasAvx512 = false;
   bool hasBf16 = false;

@@ -2,8 +2,6 @@
 
 #include "codegen/maths/coefficients.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
-
 #include <cmath>
 #include <numbers>
 
@@ -272,7 +270,7 @@ Lanes pow(Lanes x, Lanes y) {
   Lanes result = preciseExp(times(preciseLog(size), {clamp(y, powerOfTwo(x.fractionBits() + 12)), y.like(0)}));
   Lanes extreme = (size == 0) | (size == infinity);
   result = select(extreme & (y == y), select((size == 0) == (y < 0), x.like(infinity), 0), result);
-  auto isWhole = [](Lanes number) { return number.apply<mlir::math::FloorOp>() == number; };
+  auto isWhole = [](Lanes number) { return floor(number) == number; };
   Lanes whole = isWhole(y);
   result = select(whole & ~isWhole(y * 0.5), copySign(result, x), result);
   result = select((x < 0) & ~extreme & ~whole, notANumber, result);
@@ -296,7 +294,7 @@ Lanes atan2(Lanes y, Lanes x) {
 }
 
 Lanes fmod(Lanes x, Lanes y) {
-  Lanes dividend = abs(x), divisor = abs(y), quotient = (dividend / divisor).apply<mlir::math::FloorOp>();
+  Lanes dividend = abs(x), divisor = abs(y), quotient = floor(dividend / divisor);
   // The quotient is right or one too large. Without a fused multiply-add, only a quotient of 0 or 1 leaves an exact
   // rest.
   Lanes rest = multiplyAdd(-quotient, divisor, dividend);

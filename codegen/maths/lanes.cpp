@@ -77,6 +77,21 @@ Lanes select(Lanes condition, Operand a, Operand b) {
 Lanes abs(Lanes x) { return x.isFloat() ? x.apply<math::AbsFOp>() : select(x < 0, -x, x); }
 Lanes copySign(Lanes magnitude, Lanes sign) { return magnitude.apply<math::CopySignOp>(sign); }
 
+Lanes round(Lanes x) {
+  if (x.target->hasRounding)
+    return x.apply<math::RoundEvenOp>();
+  // From here on, floats have no bits for a fraction.
+  int64_t whole = int64_t{1} << x.fractionBits();
+  return select(abs(x) < whole, copySign(abs(x) + whole - whole, x), x);
+}
+
+Lanes floor(Lanes x) {
+  if (x.target->hasRounding)
+    return x.apply<math::FloorOp>();
+  Lanes nearest = round(x);
+  return select(nearest > x, nearest - 1, nearest);
+}
+
 Lanes multiplyAdd(Lanes a, Operand b, Operand c) {
   return a.isFloat() && a.target->hasFma ? a.apply<math::FmaOp>(b, c) : a * b + c;
 }

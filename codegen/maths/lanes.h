@@ -93,6 +93,9 @@ Lanes select(Lanes condition, Operand a, Operand b);
 
 Lanes abs(Lanes x);
 Lanes copySign(Lanes magnitude, Lanes sign);
+/// A tie goes to the even number.
+Lanes round(Lanes x);
+Lanes floor(Lanes x);
 /// These keep a NaN in `x`, and take one instruction.
 inline Lanes atMost(Lanes x, Operand limit) { return select(limit < x, limit, x); }
 inline Lanes atLeast(Lanes x, Operand limit) { return select(limit > x, limit, x); }

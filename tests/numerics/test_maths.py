@@ -111,6 +111,21 @@ def test_halves_round_to_nearest_even(gradc, tmp_path, cpu):
     np.testing.assert_array_equal(results["bfloat16"], (np.rint(x / unit) * unit).astype(np.float32))
 
 
+@pytest.mark.parametrize("cpu", CPUS, ids=str)
+@np.errstate(all="ignore")
+def test_widening_and_rounding_to_whole_numbers_are_exact(gradc, tmp_path, cpu):
+    data = {"half": np.arange(1 << 16, dtype=np.uint16).view(np.float16)}
+    nodes, expected = [node("wide", "to", "half", dtype="float32")], {"wide": data["half"].astype(np.float32)}
+    for dtype in ("float32", "float64"):
+        edge = 1 / np.finfo(dtype).eps
+        data[dtype] = np.append(arguments(dtype)[0], [edge - 0.5, 0.5 - edge, edge + 1, 1.5, -1.5]).astype(dtype)
+        for op in ("floor", "round"):
+            nodes.append(node(f"{op}_{dtype}", op, dtype))
+            expected[f"{op}_{dtype}"] = getattr(np, op)(data[dtype])
+    for name, actual in evaluate(gradc, tmp_path / "whole", data, nodes, *cpu).items():
+        assert errors_in_ulp(actual, expected[name]).max() == 0, name
+
+
 @np.errstate(all="ignore")
 def test_integer_edges_neither_trap_nor_differ_from_numpy(gradc, tmp_path):
     ops = {"bitwise_left_shift": np.left_shift, "bitwise_right_shift": np.right_shift, "maximum": np.maximum}
