@@ -1,0 +1,27 @@
+# Each fuzzer is built twice. gradc_replay_KIND links the libraries as they are, and replays kept inputs in the tests.
+# gradc_fuzz_KIND, for `make fuzz`, has instrumented copies of the readers, which the linker takes before the libraries.
+set(sanitizers -fsanitize=fuzzer,address,undefined)
+set(instrumented ${sanitizers} -fno-sanitize=vptr -fno-sanitize-recover=all -g1)
+
+add_library(gradc_fuzzer OBJECT fuzzer.cpp)
+add_executable(gradc_replay_arrays arrays.cpp)
+gradc_executable(gradc_replay_graphs SOURCES graphs.cpp)
+target_link_libraries(gradc_replay_arrays PRIVATE gradc_fuzzer gradc_formats -fsanitize=fuzzer)
+target_link_libraries(gradc_replay_graphs PRIVATE gradc_fuzzer gradc_compiler -fsanitize=fuzzer)
+
+file(GLOB array_readers ${PROJECT_SOURCE_DIR}/runtime/shell/formats/*.cpp)
+add_library(gradc_fuzzed_formats OBJECT EXCLUDE_FROM_ALL ${array_readers})
+target_compile_options(gradc_fuzzed_formats PUBLIC ${instrumented})
+target_link_libraries(gradc_fuzzed_formats INTERFACE gradc_formats ${sanitizers})
+
+add_executable(gradc_fuzz_arrays EXCLUDE_FROM_ALL arrays.cpp)
+target_link_libraries(gradc_fuzz_arrays PRIVATE gradc_fuzzer gradc_fuzzed_formats)
+
+file(GLOB_RECURSE graph_readers ${PROJECT_SOURCE_DIR}/compiler/json/*.cpp ${PROJECT_SOURCE_DIR}/compiler/onnx/*.cpp)
+list(APPEND graph_readers ${PROJECT_SOURCE_DIR}/compiler/dump.cpp ${PROJECT_SOURCE_DIR}/ir/dialect/verifiers.cpp)
+add_executable(gradc_fuzz_graphs EXCLUDE_FROM_ALL graphs.cpp ${graph_readers})
+target_precompile_headers(gradc_fuzz_graphs PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
+target_link_libraries(gradc_fuzz_graphs PRIVATE gradc_fuzzer gradc_fuzzed_formats gradc_compiler)
+
+# Otherwise clang-tidy would check each reader twice.
+set_target_properties(gradc_fuzzed_formats gradc_fuzz_arrays gradc_fuzz_graphs PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -1,0 +1,61 @@
+// The readers of data and weights.
+#include "runtime/shell/formats/archive.h"
+#include "runtime/shell/formats/convert.h"
+#include "runtime/shell/formats/error.h"
+#include "runtime/shell/formats/literal.h"
+#include "runtime/shell/formats/npy.h"
+#include "runtime/shell/formats/safetensors.h"
+#include "tests/fuzz/readers.h"
+
+#include <cstring>
+
+namespace gradc::fuzz {
+namespace {
+
+using namespace formats;
+
+template <typename Action>
+void mayRefuse(Action action) {
+  try {
+    action();
+  } catch (const Error &) { // NOLINT(bugprone-empty-catch): a refusal is no finding
+  }
+}
+
+/// A copy on the heap, since AddressSanitizer does not see a read past the end of a mapped file.
+Bytes contentsOf(const std::string &path) {
+  Bytes file = mapFile(path);
+  Buffer copy = allocate(file.size);
+  std::memcpy(copy.get(), file.data.get(), file.size);
+  return {copy, file.size};
+}
+
+void use(const Array &array) {
+  for (abi::DType dtype : {abi::DType::float32, abi::DType::float16, abi::DType::int64, abi::DType::boolean})
+    mayRefuse([&] { convert(array, dtype); });
+}
+
+void use(const Archive &archive) {
+  for (const std::string &name : archive.names())
+    mayRefuse([&] { use(archive.read(name)); });
+}
+
+void readLiteral(const std::string &path) {
+  for (abi::DType dtype : {abi::DType::float32, abi::DType::bfloat16, abi::DType::int64, abi::DType::uint8})
+    mayRefuse([&] { toLiteral(parseLiteral(contentsOf(path).text(), dtype)); });
+}
+
+} // namespace
+
+const std::map<std::string, Reader> &readers() {
+  using Path = const std::string &;
+  static const std::map<std::string, Reader> all = {
+      {"npy", {".npy", [](Path path) { mayRefuse([&] { use(parseNpy(contentsOf(path))); }); }}},
+      {"npz", {".npz", [](Path path) { mayRefuse([&] { use(openArchive(path)); }); }}},
+      {"safetensors", {".safetensors", [](Path path) { mayRefuse([&] { use(parseSafetensors(contentsOf(path))); }); }}},
+      {"literal", {".json", readLiteral, /*isText=*/true}},
+  };
+  return all;
+}
+
+} // namespace gradc::fuzz
