@@ -6,6 +6,7 @@
 #include "compiler/output/c_interface.h"
 #include "compiler/output/files.h"
 #include "ir/error.h"
+#include "passes/debug/widen.h"
 #include "runtime/shell/options.h"
 #include "version.h"
 
@@ -23,7 +24,7 @@ namespace {
 using shell::Strings;
 using shell::UsageError;
 
-enum ExitStatus { done, badInput, wrongCall, ourFault = 70 };
+enum ExitStatus { done, badInput, wrongCall };
 
 const std::vector<std::pair<std::string, Emit>> emitKinds = {
     {"exe", Emit::exe},   {"shared", Emit::shared}, {"static", Emit::archive}, {"object", Emit::object},
@@ -162,7 +163,13 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
 
   CompileOptions options = source.options();
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
-  if (llvm::StringRef name = command.name; name != "info")
+  if (parsed.gradients) {
+    parsed.entry = "gradients";
+    widenFloats(*graph);
+  }
+  // Each golden file names its own entry point.
+  bool replays = command.name == llvm::StringRef("check") && !parsed.entry && !parsed.record;
+  if (llvm::StringRef name = command.name; name != "info" && !replays)
     keepOnlyEntry(*graph, name == "train" ? "train_step" : parsed.entry);
   std::string executable = compileCached(*graph, Emit::exe, options);
   execv(executable.c_str(), argv.data());
@@ -298,6 +305,18 @@ int report(ExitStatus status, const llvm::Twine &message) {
   return status;
 }
 
+int reportOurBug(const llvm::Twine &cause) {
+  return report(badInput, "gradc: internal error: " + cause + "; this is a bug in gradc, and not in your input");
+}
+
+/// Removes half-written files, and unwinds nothing.
+[[noreturn]] void leave(int status) {
+  llvm::sys::RunInterruptHandlers();
+  _exit(status);
+}
+
+[[noreturn]] void leaveOutOfMemory() { leave(report(badInput, "gradc: error: out of memory")); }
+
 int runCommand(int argc, char **argv) {
   try {
     CommandLine().run(argc, argv);
@@ -312,10 +331,8 @@ int runCommand(int argc, char **argv) {
     return report(wrongCall, llvm::Twine("gradc: error: ") + error.what());
   } catch (const UserError &error) {
     return report(badInput, error.what());
-  } catch (const std::bad_alloc &) {
-    return report(badInput, "gradc: error: out of memory");
   } catch (const std::exception &error) {
-    return report(ourFault, llvm::Twine("gradc: internal error: ") + error.what());
+    return reportOurBug(error.what());
   }
 }
 
@@ -325,8 +342,11 @@ int runCommand(int argc, char **argv) {
 int main(int argc, char **argv) {
   using namespace gradc;
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
-  llvm::sys::AddSignalHandler([](void *) { _exit(report(ourFault, "gradc: internal error: the compiler crashed")); },
-                              nullptr);
+  llvm::sys::AddSignalHandler([](void *) { _exit(reportOurBug("the compiler crashed")); }, nullptr);
+  // Neither LLVM nor MLIR can be unwound.
+  std::set_new_handler([] { leaveOutOfMemory(); });
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { leaveOutOfMemory(); });
+  llvm::install_fatal_error_handler([](void *, const char *reason, bool) { leave(reportOurBug(reason)); });
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 

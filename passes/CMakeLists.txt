@@ -20,3 +20,4 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   tile.cpp
   winograd.cpp
 )
+target_sources(gradc_passes PRIVATE debug/widen.cpp)

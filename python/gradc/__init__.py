@@ -10,11 +10,12 @@ from gradc.model import Model
 
 if TYPE_CHECKING:
     from gradc.exporter import export
+    from gradc.golden import record
     from gradc.verification import verify
 
-__all__ = ["CheckError", "CompileError", "ExportError", "Graph", "Model", "export", "load", "verify"]
+__all__ = ["CheckError", "CompileError", "ExportError", "Graph", "Model", "export", "load", "record", "verify"]
 
-_NEEDS_PYTORCH = {"export": "gradc.exporter", "verify": "gradc.verification"}
+_NEEDS_PYTORCH = {"export": "gradc.exporter", "record": "gradc.golden", "verify": "gradc.verification"}
 
 
 def __getattr__(name: str) -> Any:

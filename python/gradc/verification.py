@@ -60,7 +60,7 @@ def verify(
 
     It works on a copy of the module and the optimizer, with the dropout layers off.
     """
-    module, loss, optimizer = _copy(module, loss, optimizer)
+    module, loss, optimizer = copied(module, loss, optimizer)
     exporter = Exporter(module, args, kwargs, loss, target)
     for each in exporter.task.modules():
         _turn_dropout_off(each)
@@ -77,7 +77,8 @@ def verify(
     return report
 
 
-def _copy(*parts: Any) -> tuple[Any, ...]:
+def copied(*parts: Any) -> tuple[Any, ...]:
+    """A deep copy, in which the parts still share what they shared."""
     # deepcopy refuses a tensor that has a history, such as the weight that weight_norm leaves behind.
     held = [
         value

@@ -5,6 +5,8 @@
 #include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/formats/npy.h"
+#include "runtime/shell/formats/scalar.h"
+#include "runtime/shell/random.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -171,6 +173,17 @@ std::vector<Input> readInputs(const Strings &arguments, const abi::Entry &entry,
     }
   }
   return inputs;
+}
+
+void makeUpInputs(Call &call, const abi::Entry &entry, uint64_t seed) {
+  Random random(seed, 0);
+  for (const abi::Tensor &tensor : entry.inputs) {
+    std::vector<float> values(tensor.elements());
+    if (formats::isFloat(formats::elementOf(tensor.dtype)))
+      std::ranges::generate(values, [&] { return random.normal(); });
+    if (!values.empty())
+      call.setInput(tensor, formats::viewOf(formats::Element::float32, shapeOf(tensor), values.data()));
+  }
 }
 
 bool fits(const Shape &given, const Shape &wanted) {

@@ -18,6 +18,9 @@ enum class Missing { refuse, skip };
 /// Reads the inputs of `entry`, in its order. Data for the model's other inputs is left unread.
 std::vector<Input> readInputs(const Strings &arguments, const abi::Entry &entry, Missing missing = Missing::refuse);
 
+/// Fills the inputs of `call` with normal floats and zero integers.
+void makeUpInputs(Call &call, const abi::Entry &entry, uint64_t seed);
+
 /// Whether the shapes are equal, or one only has more axes of size 1, as a column of labels does.
 bool fits(const Shape &given, const Shape &wanted);
 

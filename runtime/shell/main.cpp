@@ -15,7 +15,7 @@ namespace {
 enum ExitStatus { done, badInput, wrongCall };
 
 const std::map<std::string, void (*)(const Options &)> actions = {
-    {"info", info}, {"run", run}, {"train", train}, {"bench", bench}};
+    {"info", info}, {"run", run}, {"train", train}, {"bench", bench}, {"check", check}};
 
 std::string overview() {
   const char *name = gradc_describe()->name;

@@ -57,6 +57,19 @@ constexpr Flag flags[] = {
     {"out", "FILE", "write the outputs to a .safetensors or .npz file", storeText<&Options::out>},
     {"profile", nullptr, "also time each kernel, against this machine's limits", storeSwitch<&Options::profile>},
     {"trace", "FILE", "profile, and write one call as a trace for Chrome or Perfetto", storeText<&Options::trace>},
+    {"record", "FILE", "write a golden file (.safetensors or .npz) of the results for DATA",
+     storeText<&Options::record>},
+    {"update", nullptr, "put today's results in the golden files that fail", storeSwitch<&Options::update>},
+    {"gradients", nullptr, "compare the gradients for DATA with finite differences", storeSwitch<&Options::gradients>},
+    {"against", "BUILD", "compare with a build that differs by O0, float64, cpu, cuda, a precision or a processor",
+     storeText<&Options::against>},
+    {"steps", "N", "call the entry point N times, on one batch after another (default 1)",
+     [](Options &options, const std::string &value) { options.steps = number<int64_t>(value, 1, maxSteps); }},
+    {"rtol", "X", "the relative tolerance for floats, in place of their dtype's",
+     [](Options &options, const std::string &value) { options.rtol = number<double>(value, 0); }},
+    {"atol", "X", "the absolute tolerance for floats, in place of their dtype's",
+     [](Options &options, const std::string &value) { options.atol = number<double>(value, 0); }},
+    {"junit", "FILE", "also write the verdicts as JUnit XML", storeText<&Options::junit>},
     {"json", nullptr, "print the result as one JSON object", storeSwitch<&Options::json>, true},
     {"seed", "N", "decides the first weights, random ops and shuffling (default 0)",
      [](Options &options, const std::string &value) { options.seed = number<uint64_t>(value, 0); }, true},
@@ -89,6 +102,18 @@ void store(const Command &command, const Flag &flag, const char *value, Options 
   throw UsageError("unknown option '" + spelling + "'" + suggestion(spelling.substr(0, spelling.find('=')), known));
 }
 
+void requireOneCheck(const Options &options) {
+  int ways = options.record.has_value() + options.update + options.gradients + options.against.has_value();
+  if (ways > 1)
+    throw UsageError("--record, --update, --gradients and --against each go alone");
+  if (options.data.empty() && (ways == 0 || options.update))
+    throw UsageError("check needs a golden file, or a folder of them; --record FILE DATA... makes one");
+  if (options.gradients && (options.steps || options.entry.value_or("gradients") != "gradients"))
+    throw UsageError("--gradients takes one step of the entry point 'gradients'");
+  if (options.record && options.junit)
+    throw UsageError("--record gives no verdict for --junit to write");
+}
+
 } // namespace
 
 const std::vector<Command> &commands() {
@@ -103,6 +128,10 @@ const std::vector<Command> &commands() {
        "Times an entry point. Inputs without data are random floats or zero integers.",
        "[DATA...] ",
        {"entry", "weights", "profile", "trace"}},
+      {"check",
+       "Replays golden files, or folders of them. --record, --gradients and --against take DATA instead.",
+       "GOLDEN... ",
+       {"entry", "weights", "lr", "record", "update", "gradients", "against", "steps", "rtol", "atol", "junit"}},
   };
   return all;
 }
@@ -135,6 +164,8 @@ Options parseOptions(const Command &command, int argc, char **argv) {
     throw UsageError(command.name + (" takes no data, but was given '" + options.data[0] + "'"));
   if (options.weights && options.resume)
     throw UsageError("--resume brings its own weights, so it cannot go with --weights");
+  if (command.name == std::string_view("check") && !options.help && !options.version)
+    requireOneCheck(options);
   return options;
 }
 

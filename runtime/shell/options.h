@@ -14,6 +14,9 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The most calls in one case of `check`.
+constexpr int64_t maxSteps = 1'000'000;
+
 struct Options {
   Strings data;
   std::optional<std::string> entry, weights, resume, save, out;
@@ -25,6 +28,11 @@ struct Options {
   bool json = false;
   bool profile = false;
   std::optional<std::string> trace;
+  std::optional<std::string> record, against, junit;
+  std::optional<int64_t> steps;
+  std::optional<double> rtol, atol;
+  bool update = false;
+  bool gradients = false;
   bool help = false;
   bool version = false;
 };

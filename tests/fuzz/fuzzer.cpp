@@ -35,10 +35,28 @@ std::vector<std::string_view> wordsOf(std::string_view text) {
 
 /// A changed byte nearly always breaks the syntax, and then tests nothing behind the parser.
 std::string withAnotherWord(std::string_view text, unsigned seed) {
-  static const std::vector<std::string_view> extremes = {
-      "0",    "1",  "-1",   "2",    "-3",     "33",    "65536",   "2147483648",    "1099511627776",
-      "0.5",  "[]", "[0]",  "null", "[1, 1]", "1e300", "\"nan\"", "[-1, 0, 2, 1]", "9223372036854775807",
-      "true", "{}", "\"\"", "-9223372036854775808"};
+  static const std::vector<std::string_view> extremes = {"0",
+                                                         "1",
+                                                         "-1",
+                                                         "2",
+                                                         "-3",
+                                                         "33",
+                                                         "65536",
+                                                         "2147483648",
+                                                         "1099511627776",
+                                                         "0.5",
+                                                         "[]",
+                                                         "[0]",
+                                                         "null",
+                                                         "[1, 1]",
+                                                         "1e300",
+                                                         "\"nan\"",
+                                                         "[-1, 0, 2, 1]",
+                                                         "9223372036854775807",
+                                                         "true",
+                                                         "{}",
+                                                         "\"\"",
+                                                         "-9223372036854775808"};
   std::vector<std::string_view> words = wordsOf(text);
   if (words.empty())
     return std::string(text);

@@ -4,6 +4,7 @@ PYTHONPATH=tests build/venv/bin/python tests/fuzz/run.py [--seconds N] [READER..
 """
 
 import argparse
+import os
 import re
 import resource
 import subprocess
@@ -44,12 +45,13 @@ def fuzz(reader, seconds):
                 (folder / f"corpus/seed{index}").write_bytes(data)
     (folder / "found").mkdir(exist_ok=True)
     # In a process of its own, a finding does not end the run.
-    options = "-fork=1 -ignore_crashes=1 -keep_seed=1 -timeout=30 -rss_limit_mb=4096 -print_funcs=0"
+    options = "-fork=1 -ignore_crashes=1 -keep_seed=1 -timeout=30 -rss_limit_mb=4096"
     command = [BUILD / f"bin/gradc_fuzz_{program}", f"--reader={reader}", *options.split(), "corpus"]
     command += ["-artifact_prefix=found/", f"-max_len={LONGEST_INPUT}", f"-max_total_time={seconds}"]
     started, used = time.monotonic(), cpu_seconds()
     with (folder / "log").open("wb") as log:
-        subprocess.run(command, cwd=folder, stderr=log)
+        # Naming each function that it reaches would take much of the time. To see a stack, give it the finding alone.
+        subprocess.run(command, cwd=folder, stderr=log, env=os.environ | {"ASAN_OPTIONS": "symbolize=0"})
     runs = re.findall(rb"^#(\d+): cov", (folder / "log").read_bytes(), re.MULTILINE)[-1]
     found = sorted(path for path in (folder / "found").iterdir() if not path.name.startswith("slow"))
     print(

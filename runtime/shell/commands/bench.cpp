@@ -3,9 +3,7 @@
 #include "runtime/shell/commands/commands.h"
 #include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/literal.h"
-#include "runtime/shell/formats/scalar.h"
 #include "runtime/shell/profile/profile.h"
-#include "runtime/shell/random.h"
 #include "runtime/shell/stopwatch.h"
 
 #include <algorithm>
@@ -17,17 +15,6 @@ constexpr double warmUpSeconds = 0.1, measureSeconds = 1;
 /// A sample this long hides the cost of reading the clock.
 constexpr double sampleSeconds = 1e-3;
 constexpr size_t fewestSamples = 3;
-
-void makeUpInputs(Call &call, const abi::Entry &entry, uint64_t seed) {
-  Random random(seed, 0);
-  for (const abi::Tensor &tensor : entry.inputs) {
-    std::vector<float> values(tensor.elements());
-    if (formats::isFloat(formats::elementOf(tensor.dtype)))
-      std::ranges::generate(values, [&] { return random.normal(); });
-    if (!values.empty())
-      call.setInput(tensor, formats::viewOf(formats::Element::float32, shapeOf(tensor), values.data()));
-  }
-}
 
 double timeCalls(Call &call, int64_t count) {
   Stopwatch stopwatch;

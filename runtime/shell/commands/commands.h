@@ -9,5 +9,6 @@ void info(const Options &options);
 void run(const Options &options);
 void train(const Options &options);
 void bench(const Options &options);
+void check(const Options &options);
 
 } // namespace gradc::shell

@@ -39,7 +39,7 @@ void writeArchive(const std::string &path, const std::vector<NamedArray> &arrays
         throw Error("two arrays are named '" + named.name + "'");
     AtomicFile file(path);
     if (hasExtension(path, ".npz"))
-      writeNpz(file, arrays);
+      writeNpz(file, arrays, metadata);
     else
       writeSafetensors(file, arrays, metadata);
     file.commit();

@@ -26,7 +26,7 @@ bool isArchiveName(const std::string &path);
 
 Archive openArchive(const std::string &path);
 
-/// Writes atomically. A .npz file has no metadata, and takes bfloat16, which NumPy lacks, as float32.
+/// Writes atomically. A .npz file has the metadata as its comment, and takes bfloat16, which NumPy lacks, as float32.
 void writeArchive(const std::string &path, const std::vector<NamedArray> &arrays, const Metadata &metadata = {});
 
 } // namespace gradc::formats

@@ -28,6 +28,13 @@ int64_t checkedBytes(Element element, const Shape &shape) {
   return std::ranges::count(shape, 0) ? 0 : bytes;
 }
 
+Shape positionOf(int64_t index, const Shape &shape) {
+  Shape position(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+    position[axis] = index % shape[axis];
+  return position;
+}
+
 std::string toString(const Shape &shape) {
   std::string text;
   for (int64_t size : shape)

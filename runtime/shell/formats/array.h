@@ -87,6 +87,9 @@ struct NamedArray {
 /// The size of an array that a file claims to hold. Refuses negative sizes, too high a rank and overflow.
 int64_t checkedBytes(Element element, const Shape &shape);
 
+/// Where the element at the row-major `index` stands along each axis.
+Shape positionOf(int64_t index, const Shape &shape);
+
 /// `[10, 4]`
 std::string toString(const Shape &shape);
 /// `float32[10, 4]`

@@ -49,13 +49,6 @@ void gather(const std::byte *from, std::span<const int64_t> rows, int64_t width,
   }
 }
 
-std::string positionOf(int64_t index, const Shape &shape) {
-  Shape position(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
-    position[axis] = index % shape[axis];
-  return shape.empty() ? "" : " at " + toString(position);
-}
-
 } // namespace
 
 void checkConvertible(const Array &array, abi::DType dtype) {
@@ -70,7 +63,8 @@ void checkConvertible(const Array &array, abi::DType dtype) {
     });
   });
   if (firstMisfit < count)
-    throw Error("the value " + spell(array, firstMisfit) + positionOf(firstMisfit, array.shape) +
+    throw Error("the value " + spell(array, firstMisfit) +
+                (array.shape.empty() ? "" : " at " + toString(positionOf(firstMisfit, array.shape))) +
                 " cannot be held exactly as " + abi::nameOf(dtype));
 }
 

@@ -1,6 +1,7 @@
 // The one exception that bad input raises.
 #pragma once
 
+#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -18,6 +19,8 @@ auto within(const std::string &context, Action action) {
     return action();
   } catch (const Error &error) {
     throw Error(context + ": " + error.what());
+  } catch (const std::bad_alloc &) {
+    throw Error(context + ": out of memory");
   }
 }
 

@@ -186,4 +186,6 @@ std::string quoteJson(const std::string &text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string asUtf8(const std::string &text) { return Json::parse(quoteJson(text)); }
+
 } // namespace gradc::formats

@@ -20,5 +20,7 @@ std::string toLiteral(const Array &array);
 
 /// `text` as a JSON string.
 std::string quoteJson(const std::string &text);
+/// `text`, with the replacement character for what is not UTF-8.
+std::string asUtf8(const std::string &text);
 
 } // namespace gradc::formats

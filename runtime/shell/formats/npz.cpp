@@ -2,6 +2,7 @@
 
 #include "runtime/shell/formats/convert.h"
 #include "runtime/shell/formats/error.h"
+#include "runtime/shell/formats/json.h"
 #include "runtime/shell/formats/npy.h"
 
 #include <algorithm>
@@ -50,6 +51,15 @@ Bytes readMember(unzFile zip, const Bytes &file, const unz64_file_pos &position,
   return {buffer, size};
 }
 
+/// Another program's comment is no metadata.
+Metadata readMetadata(unzFile zip, size_t commentSize) {
+  std::string comment(commentSize, '\0');
+  checkRead(unzGetGlobalComment(zip, comment.data(), commentSize) >= 0);
+  Json json = Json::parse(comment, nullptr, /*allow_exceptions=*/false);
+  return json.is_object() && std::ranges::all_of(json, std::mem_fn(&Json::is_string)) ? json.get<Metadata>()
+                                                                                      : Metadata();
+}
+
 void writeMember(zipFile zip, const std::string &name, const Array &array) {
   std::string header = npyHeader(array);
   size_t size = array.bytes();
@@ -75,7 +85,7 @@ Archive openNpz(const std::string &path) {
   if (!zip || unzGetGlobalInfo64(zip.get(), &directory) != UNZ_OK)
     throw Error("not a .npz file, or one that is empty or cut short");
 
-  Archive archive;
+  Archive archive{.metadata = readMetadata(zip.get(), directory.size_comment)};
   std::vector<char> nameBuffer(1 << 16);
   for (size_t i = 0; i < directory.number_entry; ++i) {
     unz_file_info64 info;
@@ -95,13 +105,14 @@ Archive openNpz(const std::string &path) {
   return archive;
 }
 
-void writeNpz(AtomicFile &file, const std::vector<NamedArray> &arrays) {
+void writeNpz(AtomicFile &file, const std::vector<NamedArray> &arrays, const Metadata &metadata) {
   auto close = [](zipFile open) { return zipClose(open, nullptr); };
   std::unique_ptr<void, decltype(close)> zip(zipOpen64(file.temporaryPath().c_str(), APPEND_STATUS_CREATE));
   checkWrite(zip != nullptr);
   for (const auto &[name, array] : arrays)
     writeMember(zip.get(), name, array.element == Element::bfloat16 ? convert(array, abi::DType::float32) : array);
-  checkWrite(close(zip.release()) == ZIP_OK);
+  std::string comment = metadata.empty() ? "" : Json(metadata).dump(-1, ' ', true, Json::error_handler_t::replace);
+  checkWrite(zipClose(zip.release(), comment.c_str()) == ZIP_OK);
 }
 
 } // namespace gradc::formats

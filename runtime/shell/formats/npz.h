@@ -9,6 +9,6 @@ namespace gradc::formats {
 /// Stored members share the mapped file's memory. Compressed ones are inflated when they are read.
 Archive openNpz(const std::string &path);
 
-void writeNpz(AtomicFile &file, const std::vector<NamedArray> &arrays);
+void writeNpz(AtomicFile &file, const std::vector<NamedArray> &arrays, const Metadata &metadata);
 
 } // namespace gradc::formats

@@ -1,0 +1,26 @@
+#include "passes/debug/widen.h"
+
+#include "ir/dialect/dialect.h"
+#include "ir/error.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
+
+using namespace mlir;
+
+namespace gradc {
+
+void widenFloats(ModuleOp graph) {
+  if (graph->hasAttr("graph.stage"))
+    throw UserError(errorMessage(graph.getLoc(), "only a dump of the stage 'graph' can be computed in float64"));
+  FloatType wide = Float64Type::get(graph.getContext());
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](FloatType) { return wide; });
+  replacer.addReplacement([&](FloatAttr number) { return FloatAttr::get(wide, number.getValueAsDouble()); });
+  replacer.addReplacement([&](DenseFPElementsAttr values) {
+    return values.mapValues(wide,
+                            [](const APFloat &value) { return APFloat(value.convertToDouble()).bitcastToAPInt(); });
+  });
+  replacer.recursivelyReplaceElementsIn(graph, /*replaceAttrs=*/true, /*replaceLocs=*/false, /*replaceTypes=*/true);
+}
+
+} // namespace gradc
