@@ -1,6 +1,7 @@
 #include "codegen/sequencer.h"
 
 #include "codegen/loops.h"
+#include "ir/sizes.h"
 #include "ir/storage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -89,10 +90,11 @@ void Sequencer::emitStep(LoopOp loop, Value step, Value arena) {
 void EntrySequencer::emitEntry(EntryOp entry) {
   b.setLoc(entry.getLoc());
   Type pointer = b.pointerType();
-  auto function = emission.host.add(entry.getLoc(), entryFunction(entry.getName()), {pointer, pointer});
+  auto function = emission.host.add(entry.getLoc(), entryFunction(uniqueName(entry)), {pointer, pointer});
   b.setInsertionPointToStart(function.addEntryBlock(b));
   frame = function.getArgument(0);
   state = b.load(field(offsetof(abi::Frame, state)), pointer);
+  weights = b.load(field(offsetof(abi::Frame, weights)), pointer);
   arena = b.load(field(offsetof(abi::Frame, arena)), pointer);
   scratch = b.load(field(offsetof(abi::Frame, scratch)), pointer);
   Block &body = *entry.getBody();
@@ -108,7 +110,9 @@ Value EntrySequencer::place(const Buffer &buffer) {
     return b.bytesAfter(arena, *buffer.inArena);
   if (buffer.state) {
     Operation *declaration = emission.symbols.lookup(buffer.state.getAttr());
-    return b.bytesAfter(state, declaration->getAttrOfType<IntegerAttr>(offsetAttribute).getInt());
+    int64_t offset = declaration->getAttrOfType<IntegerAttr>(offsetAttribute).getInt();
+    bool own = offset < declaration->getParentOp()->getAttrOfType<IntegerAttr>(ownBytesAttribute).getInt();
+    return b.bytesAfter(own ? state : weights, offset);
   }
   if (!buffer.tensor)
     return placeFailure();

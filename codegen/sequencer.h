@@ -81,7 +81,7 @@ protected:
   mlir::Value frame, state, scratch;
 
 private:
-  mlir::Value arena;
+  mlir::Value weights, arena;
 };
 
 /// Writes `pointers` into a list on the stack of the function that is being built.

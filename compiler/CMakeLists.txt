@@ -2,8 +2,9 @@ find_package(CLI11 REQUIRED)
 add_subdirectory(json)
 add_subdirectory(onnx)
 
-gradc_library(gradc_compiler SOURCES cache.cpp compile.cpp dump.cpp kernel_table.cpp load.cpp
-                                     output/c_interface.cpp output/files.cpp
+gradc_library(gradc_compiler SOURCES cache.cpp compile.cpp dump.cpp kernel_table.cpp load.cpp sizes.cpp
+                                     output/c_header.cpp output/c_interface.cpp output/files.cpp output/interface.cpp
+                                     output/weights_file.cpp
               USES gradc_json gradc_onnx gradc_passes gradc_codegen gradc_cuda gradc_machine gradc_formats)
 gradc_embed(gradc_compiler gradc_shell_object ${PROJECT_BINARY_DIR}/runtime/shell.o gradc_shell)
 

@@ -1,5 +1,6 @@
 #include "compiler/cache.h"
 
+#include "ir/dialect/dialect.h"
 #include "ir/error.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -7,7 +8,9 @@
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/CachePruning.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace llvm;
 
@@ -15,16 +18,20 @@ namespace gradc {
 namespace {
 
 /// The graph's bytecode covers all that was read: its weights, its dims, and the names that messages cite.
-std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options) {
+std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options, const std::string &source) {
   std::string bytes;
   raw_string_ostream key(bytes);
   sys::fs::file_status compiler;
   if (std::error_code error = sys::fs::status("/proc/self/exe", compiler))
     throw UserError("gradc: error: cannot find its own file: " + error.message());
-  const Target &target = options.target;
-  key << formatv("{0} {1} {2} {3} {4} {5} {6}\n", compiler.getSize(),
-                 compiler.getLastModificationTime().time_since_epoch().count(), target.triple, target.cpu,
-                 target.features, target.multipliesInBf16, options.optimize);
+  key << formatv("{0} {1} {2}\n", compiler.getSize(), compiler.getLastModificationTime().time_since_epoch().count(),
+                 options.optimize);
+  for (const Target &target : concat<const Target>(ArrayRef(options.target), options.fallbacks))
+    key << formatv("{0} {1} {2} {3}\n", target.triple, target.cpu, target.features, target.multipliesInBf16);
+  // Only the file tells a dim from a number that equals it, and so whether `forward` takes other sizes.
+  if (!graph.getOps<DimOp>().empty())
+    if (auto file = MemoryBuffer::getFile(source))
+      key << xxh3_64bits((*file)->getBuffer()) << '\n';
   if (options.gpu)
     key << formatv("sm_{0} {1}\n", options.gpu->architecture, static_cast<int>(options.gpu->precision));
   if (mlir::failed(mlir::writeBytecodeToFile(graph, key)))
@@ -45,10 +52,10 @@ SmallString<128> cacheFolder() {
 
 } // namespace
 
-std::string compileCached(mlir::ModuleOp graph, Emit emit, const CompileOptions &options) {
+std::string compileCached(mlir::ModuleOp graph, Emit emit, const CompileOptions &options, const std::string &source) {
   SmallString<128> folder = cacheFolder();
   // Pruning touches only files with this prefix.
-  std::string path = (folder + "/llvmcache-" + keyOf(graph, options) + (emit == Emit::exe ? "" : ".so")).str();
+  std::string path = (folder + "/llvmcache-" + keyOf(graph, options, source) + (emit == Emit::exe ? "" : ".so")).str();
   if (!sys::fs::can_execute(path)) {
     CachePruningPolicy policy;
     policy.MaxSizeBytes = int64_t{2} << 30;

@@ -5,7 +5,8 @@
 
 namespace gradc {
 
-/// The path of the executable or plugin for `graph`, which is compiled only if the user's cache lacks it.
-std::string compileCached(mlir::ModuleOp graph, Emit emit, const CompileOptions &options);
+/// The path of the executable or plugin for `graph`, which is compiled only if the user's cache lacks it. `source`
+/// is the file that `options.rebuild` reads.
+std::string compileCached(mlir::ModuleOp graph, Emit emit, const CompileOptions &options, const std::string &source);
 
 } // namespace gradc

@@ -5,12 +5,16 @@
 #include "compiler/diagnostics.h"
 #include "compiler/dump.h"
 #include "compiler/kernel_table.h"
+#include "compiler/output/c_header.h"
 #include "compiler/output/c_interface.h"
-#include "compiler/output/files.h"
+#include "compiler/output/weights_file.h"
 #include "passes/pipeline.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/ScopedPrinter.h"
+
+#include <deque>
 
 using namespace mlir;
 
@@ -59,16 +63,33 @@ machine::GpuCode lowerToPtx(ModuleOp graph, const CompileOptions &options) {
   return lowerToPtx(lowerToLoops(graph, options), *options.gpu);
 }
 
-/// The pipeline.
-std::unique_ptr<machine::Code> lowerToCode(ModuleOp graph, const CompileOptions &options, bool library) {
-  cuda::Device loops = lowerToLoops(graph, options);
-  checkLoops(*loops.host.module);
+std::vector<Target> targetsOf(const CompileOptions &options) {
+  std::vector<Target> targets{options.target};
+  llvm::append_range(targets, options.fallbacks);
+  return targets;
+}
+
+/// The pipeline. Each processor has all of it for itself, since layouts and tiles depend on the vectors.
+std::unique_ptr<machine::Code> lowerToCode(ModuleOp graph, CompileOptions options, bool library,
+                                           StringRef weightsFile = {}) {
+  std::vector<OwningOpRef<ModuleOp>> copies;
+  std::vector<machine::Build> builds;
+  for (const Target &target : targetsOf(options))
+    builds.push_back({builds.empty() ? graph : *copies.emplace_back(graph.clone()), nullptr, target});
+  std::deque<cuda::Device> loops;
+  for (machine::Build &build : builds) {
+    options.target = build.target;
+    build.loops = &loops.emplace_back(lowerToLoops(build.planned, options)).host;
+    checkLoops(*build.loops->module);
+  }
   std::optional<machine::GpuCode> gpuCode;
   if (options.gpu)
-    gpuCode = lowerToPtx(loops, *options.gpu);
-  auto code = std::make_unique<machine::Code>(graph, loops.host, options.target, gpuCode ? &*gpuCode : nullptr);
+    gpuCode = lowerToPtx(loops[0], *options.gpu);
+  auto code = std::make_unique<machine::Code>(builds, gpuCode ? &*gpuCode : nullptr, weightsFile);
   if (library)
     exportCInterface(graph, code->module());
+  else
+    code->keepOnlyShellFunctions();
   code->optimize();
   return code;
 }
@@ -87,8 +108,20 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions 
   std::optional<OutputFile> header;
   if (emit == Emit::shared || emit == Emit::archive || emit == Emit::object)
     header.emplace(headerPath(graph, path));
+  std::optional<OutputFile> weights;
+  HeaderFacts facts{.gpu = options.gpu.has_value()};
+  if (options.externalWeights) {
+    std::string beside = weightsPath(path);
+    weights.emplace(beside);
+    facts.weightsFile = llvm::sys::path::filename(beside);
+  }
 
-  auto code = [&] { return lowerToCode(graph, options, /*library=*/emit != Emit::exe && emit != Emit::plugin); };
+  freeRows(graph, options.rebuild);
+  auto code = [&] {
+    auto result = lowerToCode(graph, options, emit != Emit::exe && emit != Emit::plugin, facts.weightsFile);
+    facts.footprint = result->footprint;
+    return result;
+  };
   switch (emit) {
   case Emit::exe: output.write(linkExecutable(code()->object())); break;
   case Emit::plugin:
@@ -99,8 +132,11 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions 
   case Emit::assembly: output.write(code()->assembly()); break;
   case Emit::ptx: output.write(lowerToPtx(graph, options).ptx); break;
   }
+  if (weights)
+    writeWeights(graph, *weights);
+  facts.targets = llvm::join(llvm::map_range(targetsOf(options), std::mem_fn(&Target::cpu)), ", ");
   if (header)
-    header->write(headerText(graph, options.gpu.has_value()));
+    header->write(headerText(Interface(graph), facts));
 }
 
 std::vector<std::pair<std::string, std::string>> stages() {
@@ -119,6 +155,7 @@ std::vector<std::pair<std::string, std::string>> stages() {
 bool isGpuStage(StringRef stage) { return stage == "gpu" || stage == "ptx" || stage == "kernels"; }
 
 std::string inspect(ModuleOp graph, StringRef last, const CompileOptions &options) {
+  freeRows(graph, options.rebuild);
   if (last == "asm")
     return lowerToCode(graph, options, /*library=*/true)->assembly();
   if (last == "llvm")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/emit.h"
+#include "compiler/sizes.h"
 
 namespace gradc {
 
@@ -15,6 +16,12 @@ struct CompileOptions {
   std::optional<cuda::Gpu> gpu;
   /// `compile` sets this for an executable, which can time its kernels.
   bool probed = false;
+  /// Processors for those machines that cannot run `target`, the best first.
+  std::vector<Target> fallbacks;
+  /// The weights go into a file beside the output, and not into it.
+  bool externalWeights = false;
+  /// Builds the same graph at other sizes. Without it, `forward` takes only the sizes that the graph has.
+  GraphBuilder rebuild;
 };
 
 /// Writes `path`, and for a library or an object also the model's header beside it. The graph is changed on the way.

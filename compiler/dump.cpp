@@ -3,6 +3,7 @@
 #include "codegen/machine/descriptor.h"
 #include "compiler/diagnostics.h"
 #include "ir/kernel_facts.h"
+#include "ir/sizes.h"
 #include "version.h"
 
 #include "mlir/Parser/Parser.h"
@@ -63,7 +64,7 @@ LogicalResult verifyProgram(ModuleOp graph) {
 
   llvm::StringSet<> unused{"forward", "gradients", "apply", "train_step", machine::initializeEntry, prepareEntry};
   for (EntryOp entry : graph.getOps<EntryOp>()) {
-    if (!unused.erase(entry.getName()))
+    if (!isExtra(entry) && !unused.erase(entry.getName()))
       return entry.emitError("the entry points are forward, gradients, apply, train_step and initialize, once each");
     if (machine::isInternal(entry) && !(entry.getInputs().empty() && entry.getOutputs().empty()))
       return entry.emitError(entry.getName() + " takes and returns nothing");
@@ -109,7 +110,12 @@ OwningOpRef<ModuleOp> readDump(MLIRContext &context, const std::string &path) {
   if (machine::signaturesOf(*graph).empty())
     throw UserError(errorMessage(file, "it has no entry point"));
   Attribute checksum = (*graph)->removeDiscardableAttr(checksumAttribute);
-  if (checksum != checksumOf(*graph) && failed(forgetStages(*graph)))
+  if (checksum == checksumOf(*graph))
+    return graph;
+  if (llvm::any_of(graph->getOps<EntryOp>(), isExtra))
+    throw UserError(errorMessage(file, "it has several sizes of a dim, and is not as this version of gradc dumped it; "
+                                       "edit a dump of one size instead"));
+  if (failed(forgetStages(*graph)))
     throw UserError(errorMessage(file,
                                  "its kernels are not as this version of gradc dumped them, and cannot be checked; "
                                  "edit a stage before 'fuse' instead"));

@@ -1,10 +1,11 @@
 // The `gradc` command.
+#include "codegen/machine/features.h"
 #include "compiler/cache.h"
 #include "compiler/json/dependencies.h"
 #include "compiler/json/reference.h"
 #include "compiler/load.h"
-#include "compiler/output/c_interface.h"
 #include "compiler/output/files.h"
+#include "compiler/output/interface.h"
 #include "ir/error.h"
 #include "passes/debug/widen.h"
 #include "runtime/shell/options.h"
@@ -58,8 +59,12 @@ public:
         ->required()
         ->type_name("");
     command.add_option("--name", modelName, "another name for the model, and so for its symbols")->type_name("NAME");
-    command.add_option("--dim", dims, "another size for a named dim")->type_name("NAME=SIZE")->allow_extra_args(false);
-    command.add_option("--cpu", cpu, "the processor, such as x86-64-v3 (default: this machine's)")->type_name("NAME");
+    command.add_option("--dim", dims, "another size for a named dim, or several")
+        ->type_name("NAME=SIZE,...")
+        ->allow_extra_args(false);
+    command
+        .add_option("--cpu", cpu, "the processor, such as x86-64-v3, or several to pick from (default: this machine's)")
+        ->type_name("NAME,...");
     command.add_option("--triple", triple, "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)")
         ->type_name("T");
     command.add_option("--target", device, "cpu (the default), or cuda for an NVIDIA GPU")->type_name("DEVICE");
@@ -74,17 +79,14 @@ public:
     addTrainingOptions(command);
   }
 
-  CompileOptions options() const {
+  CompileOptions options() {
     std::optional<cuda::Gpu> chosenGpu = gpu();
-    if (llvm::StringRef(cpu).contains(','))
-      refuseMissing("compile for several processors at once");
-    try {
-      Target target = chosenGpu && cpu.empty() ? Target::baseline(triple) : Target::find(triple, cpu);
-      target.multipliesInBf16 = target.hasBf16 && precision == "bf16";
-      return {target, level > 0, chosenGpu};
-    } catch (const UserError &error) {
-      throw UsageError(error.what());
-    }
+    std::vector<Target> all = targets(chosenGpu.has_value());
+    CompileOptions options{.target = all[0], .optimize = level > 0, .gpu = chosenGpu};
+    options.fallbacks.assign(all.begin() + 1, all.end());
+    if (!formats::hasExtension(path, ".mlir"))
+      options.rebuild = builder();
+    return options;
   }
 
   void requireGpu(const std::string &option) const {
@@ -93,7 +95,7 @@ public:
   }
 
   mlir::OwningOpRef<mlir::ModuleOp> load() {
-    mlir::OwningOpRef<mlir::ModuleOp> graph = loadGraph(context, path, sizes(), training);
+    mlir::OwningOpRef<mlir::ModuleOp> graph = specialize(builder(), sizes());
     if (!modelName.empty())
       graph->setSymName(modelName);
     return graph;
@@ -112,6 +114,37 @@ private:
     add("--tied", training.tied, "PATTERN", "initializers that separate layers are meant to share");
   }
 
+  GraphBuilder builder() {
+    return [this](const std::map<std::string, int64_t> &sizes) { return loadGraph(context, path, sizes, training); };
+  }
+
+  /// The best is the first.
+  std::vector<Target> targets(bool hostsGpu) const {
+    llvm::SmallVector<llvm::StringRef> names;
+    llvm::StringRef(cpu).split(names, ',');
+    if (names.size() > 1 && hostsGpu)
+      throw UsageError("with --target cuda, --cpu names the host's one processor");
+    if (names.size() > 1 && llvm::any_of(names, [](llvm::StringRef name) { return name.trim().empty(); }))
+      throw UsageError("--cpu needs names with commas between them, not '" + cpu + "'");
+    std::vector<Target> all;
+    try {
+      if (cpu.empty())
+        return {withPrecision(hostsGpu ? Target::baseline(triple) : Target::find(triple, ""))};
+      for (llvm::StringRef name : names)
+        if (Target target = Target::find(triple, name.trim().str()); !std::ranges::count(all, target.cpu, &Target::cpu))
+          all.push_back(withPrecision(target));
+    } catch (const UserError &error) {
+      throw UsageError(error.what());
+    }
+    machine::sortBestFirst(all);
+    return all;
+  }
+
+  Target withPrecision(Target target) const {
+    target.multipliesInBf16 = target.hasBf16 && precision == "bf16";
+    return target;
+  }
+
   std::optional<cuda::Gpu> gpu() const {
     bool wanted = choose("target", device, isGpuTarget).second;
     cuda::Gpu chosen{.precision = choose("precision", precision, precisions).second};
@@ -124,16 +157,17 @@ private:
     return wanted ? std::optional(chosen) : std::nullopt;
   }
 
-  std::map<std::string, int64_t> sizes() const {
-    std::map<std::string, int64_t> result;
+  SizeLists sizes() const {
+    SizeLists result;
     for (const std::string &dim : dims) {
       auto [name, text] = llvm::StringRef(dim).rsplit('=');
-      if (text.contains(','))
-        refuseMissing("compile for several sizes of a dim at once");
-      int64_t size = 0;
-      if (name.empty() || text.getAsInteger(10, size) || size < 0)
-        throw UsageError("--dim needs a name and a size, as in batch=64, not '" + dim + "'");
-      if (!result.emplace(name, size).second)
+      llvm::SmallVector<llvm::StringRef> words;
+      text.split(words, ',');
+      std::vector<int64_t> list;
+      for (llvm::StringRef word : words)
+        if (name.empty() || word.trim().getAsInteger(10, list.emplace_back()) || list.back() < 0)
+          throw UsageError("--dim needs a name and a size, as in batch=64 or batch=1,8,64, not '" + dim + "'");
+      if (!result.emplace(name, list).second)
         throw UsageError("--dim gives '" + name.str() + "' twice");
     }
     return result;
@@ -171,7 +205,7 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   bool replays = command.name == llvm::StringRef("check") && !parsed.entry && !parsed.record;
   if (llvm::StringRef name = command.name; name != "info" && !replays)
     keepOnlyEntry(*graph, name == "train" ? "train_step" : parsed.entry);
-  std::string executable = compileCached(*graph, Emit::exe, options);
+  std::string executable = compileCached(*graph, Emit::exe, options, source.path);
   execv(executable.c_str(), argv.data());
   throw UserError(executable + ": error: cannot start it: " + std::strerror(errno));
 }
@@ -218,6 +252,7 @@ private:
         .add_option("--emit", emit, "exe (the default), llvm, asm, ptx; or, with a C header, shared, static, object")
         ->type_name("KIND");
     command.add_option("--depfile", depfile, "a file for Make or Ninja that lists what was read")->type_name("FILE");
+    command.add_flag("--external-weights", externalWeights, "put the weights in a file beside OUT, and not in it");
     // For gradc_add_model, and so not in the help.
     command.add_flag("--print-prefix", printPrefix)->group("");
     command.callback([this] {
@@ -229,6 +264,7 @@ private:
       if (llvm::sys::fs::equivalent(source.path, depfile))
         throw UsageError("--depfile names the graph itself");
       CompileOptions options = source.options();
+      options.externalWeights = externalWeights;
       Dependencies dependencies(source.path);
       mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
       if (printPrefix)
@@ -288,7 +324,7 @@ private:
       mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
       if (onlyEntry)
         keepOnlyEntry(*graph, onlyEntry);
-      llvm::outs() << compileCached(*graph, Emit::plugin, options) << '\n';
+      llvm::outs() << compileCached(*graph, Emit::plugin, options, source.path) << '\n';
     });
   }
 
@@ -297,7 +333,7 @@ private:
   Source source;
   std::string output, depfile, emit = "exe", stage = "graph";
   std::optional<std::string> onlyEntry;
-  bool markdown = false, printPrefix = false;
+  bool markdown = false, printPrefix = false, externalWeights = false;
 };
 
 int report(ExitStatus status, const llvm::Twine &message) {

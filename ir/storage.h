@@ -36,6 +36,8 @@ void setLayout(StateOp state, const Layout &layout);
 constexpr llvm::StringLiteral lanesAttribute = "lanes";
 /// On a state, its place in the model's state. On the module and on an entry, the bytes that the state and arena take.
 constexpr llvm::StringLiteral offsetAttribute = "offset", bytesAttribute = "graph.bytes";
+/// On the module, where the state ends that `forward` writes or that is random. Models can share all the rest.
+constexpr llvm::StringLiteral ownBytesAttribute = "graph.own_bytes";
 /// On a loop whose steps may run at the same time. Each has an arena of its own, whose size is in `bytesAttribute`.
 constexpr llvm::StringLiteral parallelAttribute = "parallel";
 /// On any other loop, a second place in the arena for each carried value. Steps go back and forth between it and the

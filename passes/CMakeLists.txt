@@ -15,6 +15,7 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   pipeline.cpp
   prepare.cpp
   rewrite.cpp
+  rows.cpp
   simplify.cpp
   split.cpp
   tile.cpp

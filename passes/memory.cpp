@@ -111,21 +111,28 @@ private:
 LogicalResult planMemory(ModuleOp module, const PassOptions &options) {
   Builder builder(module);
   SymbolTable symbols(module);
+  DenseSet<StringRef> written;
+  for (auto entry : module.getOps<EntryOp>())
+    if (entry.getName() == preparedEntry)
+      entry.walk([&](WriteOp write) { written.insert(write.getState()); });
   // The first line is abi::Frame's flag.
   int64_t offset = placeAlignment;
-  for (auto state : module.getOps<StateOp>()) {
-    state->setAttr(offsetAttribute, builder.getI64IntegerAttr(offset));
-    offset += roomFor(state.getType().clone(layoutOf(symbols, state.getSymName()).room(state.getType().getShape())));
+  for (bool own : {true, false}) {
+    for (auto state : module.getOps<StateOp>()) {
+      if (own != (state.getRole() == Role::random || written.contains(state.getSymName())))
+        continue;
+      state->setAttr(offsetAttribute, builder.getI64IntegerAttr(offset));
+      offset += roomFor(state.getType().clone(layoutOf(symbols, state.getSymName()).room(state.getType().getShape())));
+    }
+    module->setAttr(own ? ownBytesAttribute : bytesAttribute, builder.getI64IntegerAttr(offset));
   }
-  module->setAttr(bytesAttribute, builder.getI64IntegerAttr(offset));
   for (auto entry : module.getOps<EntryOp>())
     Planner::plan(entry, symbols, options);
   return success();
 }
 
-StatePlace placeOfState(Operation *op) {
+StatePlace placeOfState(SymbolTable &symbols, Operation *op) {
   auto state = cast<StateOp>(op);
-  SymbolTable symbols(state->getParentOp());
   Layout layout = layoutOf(symbols, state.getSymName());
   StatePlace place{state->getAttrOfType<IntegerAttr>(offsetAttribute).getInt()};
   IndexSpace space;
@@ -146,5 +153,6 @@ StatePlace placeOfState(Operation *op) {
 }
 
 int64_t stateBytes(ModuleOp planned) { return planned->getAttrOfType<IntegerAttr>(bytesAttribute).getInt(); }
+int64_t ownBytes(ModuleOp planned) { return planned->getAttrOfType<IntegerAttr>(ownBytesAttribute).getInt(); }
 
 } // namespace gradc

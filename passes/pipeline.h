@@ -38,7 +38,8 @@ struct StatePlace {
   int64_t offset;
   llvm::SmallVector<int64_t> extents, strides;
 };
-StatePlace placeOfState(mlir::Operation *state);
+StatePlace placeOfState(mlir::SymbolTable &symbols, mlir::Operation *state);
 int64_t stateBytes(mlir::ModuleOp planned);
+int64_t ownBytes(mlir::ModuleOp planned);
 
 } // namespace gradc

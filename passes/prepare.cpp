@@ -3,6 +3,9 @@
 #include "ir/access.h"
 #include "passes/passes.h"
 
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+
 using namespace mlir;
 
 namespace gradc {
@@ -10,7 +13,11 @@ namespace gradc {
 /// The values that are worth keeping, in order.
 static SetVector<Value> fixedValues(EntryOp forward) {
   constexpr int64_t mostGrowth = 4, smallTable = 1 << 16;
+  // Models that share their weights each have this state for themselves.
   DenseSet<Attribute> written;
+  for (auto state : forward->getParentOfType<ModuleOp>().getOps<StateOp>())
+    if (state.getRole() == Role::random)
+      written.insert(FlatSymbolRefAttr::get(state));
   for (auto write : forward.getOps<WriteOp>())
     written.insert(write.getStateAttr());
 
@@ -43,24 +50,8 @@ static SetVector<Value> fixedValues(EntryOp forward) {
   return kept;
 }
 
-LogicalResult prepareWeights(ModuleOp module, const PassOptions &options) {
-  auto entries = module.getOps<EntryOp>();
-  auto named = [&](StringRef name) {
-    return llvm::find_if(entries, [&](EntryOp entry) { return entry.getName() == name; });
-  };
-  if (named(prepareEntry) != entries.end())
-    return options.gpu ? module.emitError("this stage was dumped for --target cpu") : success();
-  if (!options.optimize || options.gpu || named(preparedEntry) == entries.end())
-    return success();
-  EntryOp forward = *named(preparedEntry);
-  SetVector<Value> kept = fixedValues(forward);
-  if (kept.empty())
-    return success();
-
-  OpBuilder builder(forward);
-  ArrayAttr none = builder.getArrayAttr({});
-  auto prepare = EntryOp::create(builder, forward.getLoc(), builder.getStringAttr(prepareEntry), none, none);
-  builder.createBlock(&prepare.getRegion());
+/// Copies the ops behind `kept`, and adds the copy of each to `copied`.
+static void copyOps(OpBuilder &builder, EntryOp forward, ArrayRef<Value> kept, SmallVectorImpl<Value> &copied) {
   DenseSet<Value> needed(kept.begin(), kept.end());
   for (Operation &op : llvm::reverse(*forward.getBody()))
     if (op.getNumResults() == 1 && needed.contains(op.getResult(0)))
@@ -69,20 +60,59 @@ LogicalResult prepareWeights(ModuleOp module, const PassOptions &options) {
   for (Operation &op : forward.getOps())
     if (op.getNumResults() == 1 && needed.contains(op.getResult(0)))
       builder.clone(op, copies);
+  for (Value value : kept)
+    copied.push_back(copies.lookup(value));
+}
+
+LogicalResult prepareWeights(ModuleOp module, const PassOptions &options) {
+  auto named = [&](StringRef name) {
+    return llvm::filter_to_vector(module.getOps<EntryOp>(), [&](EntryOp entry) { return entry.getName() == name; });
+  };
+  if (!named(prepareEntry).empty())
+    return options.gpu ? module.emitError("this stage was dumped for --target cpu") : success();
+  // There is one for each combination of sizes.
+  auto forwards = named(preparedEntry);
+  if (!options.optimize || options.gpu || forwards.empty())
+    return success();
+
+  OpBuilder builder(forwards[0]);
+  Location location = forwards[0].getLoc();
+  ArrayAttr none = builder.getArrayAttr({});
+  auto prepare = EntryOp::create(builder, location, builder.getStringAttr(prepareEntry), none, none);
+  builder.createBlock(&prepare.getRegion());
+  SmallVector<Value> kept, copied;
+  for (EntryOp forward : forwards) {
+    SetVector<Value> own = fixedValues(forward);
+    copyOps(builder, forward, own.getArrayRef(), copied);
+    llvm::append_range(kept, own);
+  }
+  auto yield = YieldOp::create(builder, location, copied);
+  if (kept.empty()) {
+    prepare.erase();
+    return success();
+  }
+  IRRewriter rewriter(module.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, prepare);
 
   SymbolTable symbols(module);
-  for (auto [number, value] : llvm::enumerate(kept.takeVector())) {
+  DenseMap<Value, StringAttr> names;
+  builder.setInsertionPoint(yield);
+  for (auto [value, copy] : llvm::zip_equal(kept, yield.getOperands())) {
     OpBuilder nowhere(module.getContext()), there(value.getDefiningOp());
-    auto state = StateOp::create(nowhere, value.getLoc(), "derived." + std::to_string(number), Role::derived,
-                                 cast<RankedTensorType>(value.getType()), nullptr, nullptr);
-    StringAttr name = symbols.insert(state, prepare->getIterator());
-    WriteOp::create(builder, value.getLoc(), copies.lookup(value), name);
+    StringAttr &name = names[copy];
+    if (!name) {
+      auto state = StateOp::create(nowhere, value.getLoc(), "derived." + std::to_string(names.size() - 1),
+                                   Role::derived, cast<RankedTensorType>(value.getType()), nullptr, nullptr);
+      name = symbols.insert(state, prepare->getIterator());
+      WriteOp::create(builder, value.getLoc(), copy, name);
+    }
     value.replaceAllUsesWith(ReadOp::create(there, value.getLoc(), value.getType(), name));
   }
-  YieldOp::create(builder, forward.getLoc(), ValueRange());
+  yield->setOperands({});
   // Layouts are chosen in order, and those of derived state are for `forward` to choose.
-  prepare->moveAfter(forward);
-  eraseDeadOps(forward);
+  prepare->moveAfter(forwards[0]);
+  llvm::for_each(forwards, eraseDeadOps);
   return success();
 }
 

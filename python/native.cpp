@@ -1,5 +1,5 @@
 // Loads a compiled model, and calls its entry points on NumPy arrays. Whatever need not be fast is written in Python.
-#include "runtime/abi.h"
+#include "runtime/sizing.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <dlfcn.h>
 #include <mutex>
+#include <numeric>
 #include <pthread.h>
 #include <set>
 #include <sys/mman.h>
@@ -65,23 +66,23 @@ public:
     living.erase(this);
   }
 
-  void call(int64_t entry, void *const *tensors) {
+  void call(const abi::Entry &entry, void *const *tensors) {
     alone([&] {
       if (!threadsStarted)
         check(startThreads(model.get(), threads));
       threadsStarted = true;
-      return callEntry(model.get(), entry, nullptr, tensors);
+      return callEntry(model.get(), entry.index, entry.dims, tensors);
     });
   }
 
   bool isOnGpu() const { return dlsym(library.get(), "gradc_set_stream"); }
 
-  void callOnStream(int64_t entry, const std::vector<uintptr_t> &addresses, uintptr_t stream) {
+  void callOnStream(const abi::Entry &entry, const std::vector<uintptr_t> &addresses, uintptr_t stream) {
     std::vector<void *> tensors(addresses.size());
     std::ranges::transform(addresses, tensors.begin(), pointer);
     alone([&] {
       check(find<int(abi::Model *, void *)>("gradc_set_stream")(model.get(), pointer(stream)));
-      return callEntry(model.get(), entry, nullptr, tensors.data());
+      return callEntry(model.get(), entry.index, entry.dims, tensors.data());
     });
   }
 
@@ -194,23 +195,21 @@ private:
   size_t oldest = 0;
 };
 
-/// An entry point. Arguments that are exactly the arrays it needs go straight through, and all others to `fallback`.
-class Entry {
+/// An entry point at one size of each dim.
+class Sized {
 public:
-  Entry(std::shared_ptr<Model> model, int64_t index)
-      : model(std::move(model)), index(index), entry(this->model->program->entries[index]),
+  Sized(std::shared_ptr<Model> model, const abi::Entry &entry, std::unique_ptr<abi::SizedEntry> owned = nullptr)
+      : entry(entry), model(std::move(model)), owned(std::move(owned)),
         results(entry.outputs.begin(), entry.outputs.end()) {}
 
-  nb::object call(const nb::args &args, const nb::kwargs &kwargs) {
-    if (args.size() == arity && kwargs.empty()) {
-      Pointers tensors(entry);
-      int64_t taken = 0;
-      while (taken < entry.inputs.size && (tensors.data[taken] = dataOf(args[positions[taken]], entry.inputs[taken])))
-        ++taken;
-      if (taken == entry.inputs.size)
-        return run(tensors, /*bare=*/results.size() == 1);
-    }
-    return fallback(nb::find(this), args, kwargs);
+  /// Does nothing, and gives null, unless each `argument(i)` is exactly the array that input i needs.
+  template <typename Argument>
+  nb::object tryOn(Argument argument) {
+    Pointers tensors(entry);
+    for (int64_t i = 0; i < entry.inputs.size; ++i)
+      if (tensors.data[i] = dataOf(argument(i), entry.inputs[i]); !tensors.data[i])
+        return {};
+    return run(tensors, /*bare=*/results.size() == 1);
   }
 
   /// The caller has checked what lies at each address. The results are a tuple.
@@ -223,13 +222,10 @@ public:
 
   /// The same on a GPU, where the caller makes the outputs too.
   void runOnStream(const std::vector<uintptr_t> &tensors, uintptr_t stream) {
-    model->callOnStream(index, tensors, stream);
+    model->callOnStream(entry, tensors, stream);
   }
 
-  nb::object fallback;
-  /// A call with `arity` arguments has each input at its place in `positions`.
-  size_t arity = SIZE_MAX;
-  std::vector<size_t> positions;
+  const abi::Entry &entry;
 
 private:
   struct Pointers {
@@ -258,14 +254,68 @@ private:
       PyTuple_SET_ITEM(all.ptr(), i, array);
       tensors.data[entry.inputs.size + i] = PyArray_DATA(reinterpret_cast<PyArrayObject *>(array));
     }
-    model->call(index, tensors.data);
+    model->call(entry, tensors.data);
     return bare ? nb::borrow(PyTuple_GET_ITEM(all.ptr(), 0)) : all;
   }
 
   std::shared_ptr<Model> model;
-  int64_t index;
-  const abi::Entry &entry;
+  std::unique_ptr<abi::SizedEntry> owned;
   std::vector<Results> results;
+};
+
+/// An entry point. Arguments that are exactly the arrays it needs go straight through, and all others to `fallback`.
+class Entry {
+public:
+  using Shapes = std::vector<std::vector<int64_t>>;
+
+  Entry(std::shared_ptr<Model> model, int64_t index) : model(std::move(model)), program(*this->model->program) {
+    for (const abi::Entry &entry : program.specializations)
+      if (entry.index == index)
+        sizes.push_back(std::make_shared<Sized>(this->model, entry));
+    compiled = sizes.size();
+  }
+
+  nb::object call(const nb::args &args, const nb::kwargs &kwargs) {
+    if (args.size() == arity && kwargs.empty())
+      for (size_t i = 0; i < sizes.size(); ++i)
+        // Another thread may replace it during the call.
+        if (nb::object result = std::shared_ptr(sizes[i])->tryOn([&](int64_t input) { return args[positions[input]]; }))
+          return result;
+    return fallback(nb::find(this), args, kwargs);
+  }
+
+  /// The sizes at which the inputs have these shapes, or else the largest.
+  std::shared_ptr<Sized> at(const Shapes &shapes) {
+    auto fits = [&](const abi::Entry &entry) {
+      return std::ranges::equal(entry.inputs, shapes, std::ranges::equal, &abi::Tensor::shape);
+    };
+    if (auto found = std::ranges::find_if(sizes, [&](auto &each) { return fits(each->entry); }); found != sizes.end())
+      return *found;
+    std::unique_ptr<abi::SizedEntry> rows = abi::findRows(program, sizes[0]->entry, fits, [&](int64_t i) {
+      return std::reduce(shapes.at(i).begin(), shapes.at(i).end(), int64_t{1}, std::multiplies());
+    });
+    if (!rows)
+      return sizes[0];
+    sizes.resize(compiled);
+    const abi::Entry &entry = *rows;
+    return sizes.emplace_back(std::make_shared<Sized>(model, entry, std::move(rows)));
+  }
+
+  std::shared_ptr<Sized> largest() const { return sizes[0]; }
+  bool hasOtherSizes() const { return compiled > 1 || sizes[0]->entry.rowDim >= 0; }
+  std::string otherSizesText() const { return abi::otherSizesText(program, sizes[0]->entry); }
+
+  nb::object fallback;
+  /// A call with `arity` arguments has each input at its place in `positions`.
+  size_t arity = SIZE_MAX;
+  std::vector<size_t> positions;
+
+private:
+  std::shared_ptr<Model> model;
+  const abi::Program &program;
+  /// Those that were compiled, and then the number of rows that was last asked for.
+  std::vector<std::shared_ptr<Sized>> sizes;
+  size_t compiled;
 };
 
 nb::list statesOf(const Model &model) {
@@ -314,11 +364,19 @@ NB_MODULE(_native, module) {
         model.invoke<decltype(gradc_set_state)>("gradc_set_state", name, pointer(data), bytes);
       });
 
+  nb::class_<Sized>(module, "Sized")
+      .def("inputs", [](const Sized &sized) { return describe(sized.entry.inputs); })
+      .def("outputs", [](const Sized &sized) { return describe(sized.entry.outputs); })
+      .def("run", &Sized::runAt)
+      .def("run_on_stream", &Sized::runOnStream);
+
   nb::class_<Entry>(module, "Entry")
       .def(nb::init<std::shared_ptr<Model>, int64_t>())
       .def("__call__", &Entry::call)
-      .def("run", &Entry::runAt)
-      .def("run_on_stream", &Entry::runOnStream)
+      .def("at", &Entry::at)
+      .def("largest", &Entry::largest)
+      .def("has_other_sizes", &Entry::hasOtherSizes)
+      .def("other_sizes_text", &Entry::otherSizesText)
       .def_rw("fallback", &Entry::fallback)
       .def_rw("arity", &Entry::arity)
       .def_rw("positions", &Entry::positions);

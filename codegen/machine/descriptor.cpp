@@ -1,88 +1,37 @@
 #include "codegen/machine/descriptor.h"
 
+#include "codegen/machine/features.h"
+#include "ir/sizes.h"
+#include "ir/storage.h"
 #include "passes/pipeline.h"
+#include "runtime/cuda/abi.h"
 #include "version.h"
 
 #include "llvm/IR/Constants.h"
+
+#include <set>
 
 using namespace llvm;
 
 namespace gradc::machine {
 namespace {
 
-/// Each method mirrors a struct of runtime/abi.h, field by field.
-class Describer {
+/// Makes constants, each once. So the weights are stored once, however many programs refer to them.
+class Constants {
 public:
-  explicit Describer(Module &code) : code(code), context(code.getContext()) {}
-
-  Constant *program(mlir::ModuleOp planned, const Loops &loops, const Target &target) {
-    return record({
-        text(nameOf(planned)),
-        text(compilerVersion),
-        text(target.cpu),
-        list(planned.getOps<DimOp>(), [&](DimOp dim) { return record({text(dim.getName()), number(dim.getSize())}); }),
-        list(planned.getOps<InputOp>(), [&](InputOp input) { return tensor({input.getName(), typeOf(input)}); }),
-        list(visibleStates(planned), [&](StateOp op) { return state(op); }),
-        list(signaturesOf(planned), [&](const Signature &signature) { return entry(signature); }),
-        function(initializeEntry),
-        list(loops.checks, [&](StringRef message) { return text(message); }),
-        number(stateBytes(planned)),
-        number(loops.arenaBytes),
-        number(loops.scratchBytes),
-        number(loops.parallel),
-    });
-  }
-
-  Constant *gpuCode(const GpuCode &device) {
-    auto kernel = [&](const cuda::Kernel &one) {
-      return record({text(one.name), number(one.blocks), number(cuda::blockThreads), number(one.sharedBytes),
-                     number(one.buffers)});
-    };
-    return record({text(device.ptx), number(device.gpu.architecture), list(device.kernels, kernel),
-                   bytes({device.tables.data(), device.tables.size()}), number(cuda::tablesOffset)});
-  }
-
-private:
-  template <typename Op>
-  static mlir::RankedTensorType typeOf(Op op) {
-    return cast<mlir::RankedTensorType>(op.getTypeAttr().getValue());
-  }
-
-  Constant *tensor(const NamedTensor &tensor) {
-    return record({text(tensor.name), number(dtypeOf(tensor.type)), numbers(tensor.type.getShape())});
-  }
-
-  Constant *state(StateOp op) {
-    StatePlace place = placeOfState(op);
-    return record({tensor({op.getSymName(), typeOf(op)}), number(op.getRole()), number(place.offset),
-                   numbers(place.extents), numbers(place.strides)->getAggregateElement(0U),
-                   initial(op.getInitialAttr())});
-  }
-
-  Constant *initial(mlir::DenseElementsAttr value) {
-    if (!value || value.empty())
-      return bytes({});
-    if (!value.getElementType().isInteger(1))
-      return bytes(value.getRawData());
-    auto flags = value.getValues<bool>();
-    return bytes(SmallVector<char>(flags.begin(), value.isSplat() ? std::next(flags.begin()) : flags.end()));
-  }
-
-  Constant *entry(const Signature &signature) {
-    auto each = [&](const NamedTensor &item) { return tensor(item); };
-    return record(
-        {text(signature.name), list(signature.inputs, each), list(signature.outputs, each), function(signature.name)});
-  }
-
-  Constant *function(StringRef entry) {
-    Constant *found = code.getFunction(entryFunction(entry));
-    return found ? found : null();
-  }
+  explicit Constants(Module &code) : code(code), context(code.getContext()) {}
 
   template <typename Range, typename Describe>
   Constant *list(Range &&range, Describe describe) {
-    SmallVector<Constant *> items = map_to_vector(range, describe);
-    return record({items.empty() ? null() : pointerTo(record(items)), number(items.size())});
+    SmallVector<Constant *> all;
+    for (auto &&item : range)
+      all.push_back(describe(item));
+    return record({all.empty() ? null() : pointerTo(record(all)), number(all.size())});
+  }
+  /// A list without its size.
+  template <typename Range, typename Describe>
+  Constant *items(Range &&range, Describe describe) {
+    return list(range, describe)->getAggregateElement(0U);
   }
   Constant *numbers(Dims values) {
     return list(values, [&](int64_t value) { return number(value); });
@@ -108,8 +57,112 @@ private:
   }
 
   Module &code;
+
+private:
   LLVMContext &context;
   DenseMap<Constant *, GlobalVariable *> globals;
+};
+
+/// Each method mirrors a struct of runtime/abi.h, field by field.
+class Describer : public Constants {
+public:
+  Describer(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile)
+      : Constants(code), builds(builds), device(device), weightsFile(weightsFile) {}
+
+  Constant *program(const Build &build, Constant *fallback) {
+    mlir::ModuleOp planned = build.planned;
+    mlir::SymbolTable symbols(planned);
+    int64_t arenaBytes = build.loops->arenaBytes, scratchBytes = build.loops->scratchBytes;
+    std::vector<Signature> signatures = specializationsOf(planned);
+    Constant *entries = items(signatures, [&](const Signature &one) { return entry(build, one, arenaBytes); });
+    footprint = {std::max(footprint.bytes, abi::modelBytes(stateBytes(planned), arenaBytes, scratchBytes)),
+                 std::max(footprint.sharedBytes, abi::modelBytes(ownBytes(planned), arenaBytes, scratchBytes))};
+    return record({
+        text(nameOf(planned)),
+        text(compilerVersion),
+        text(device.empty() ? StringRef(build.target.cpu) : device),
+        text(join(map_range(builds, [](const Build &each) { return StringRef(each.target.cpu); }), " or ")),
+        list(featuresOf(build.target),
+             [&](const abi::Feature &need) { return record({text(need.name), number(need.word), number(need.bits)}); }),
+        fallback ? pointerTo(fallback) : null(),
+        dims(planned),
+        list(planned.getOps<InputOp>(), [&](InputOp input) { return tensor({input.getName(), typeOf(input)}); }),
+        list(visibleStates(planned), [&](StateOp op) { return state(symbols, op); }),
+        record({entries, number(signaturesOf(planned).size())}),
+        record({entries, number(signatures.size())}),
+        function(build, initializeEntry),
+        function(build, prepareEntry),
+        weightsFile.empty() ? null() : text(weightsFile),
+        list(build.loops->checks, [&](StringRef message) { return text(message); }),
+        number(stateBytes(planned)),
+        number(ownBytes(planned)),
+        number(arenaBytes),
+        number(scratchBytes),
+        number(any_of(builds, [](const Build &each) { return each.loops->parallel; })),
+    });
+  }
+
+  Footprint footprint;
+
+private:
+  Constant *dims(mlir::ModuleOp planned) {
+    size_t count = 0;
+    return list(planned.getOps<DimOp>(), [&](DimOp dim) {
+      return record({text(dim.getName()), number(dim.getSize()), numbers(sizesOf(planned, count++))});
+    });
+  }
+
+  Constant *tensor(const NamedTensor &tensor) {
+    return record({text(tensor.name), number(dtypeOf(tensor.type)), numbers(tensor.type.getShape())});
+  }
+
+  Constant *state(mlir::SymbolTable &symbols, StateOp op) {
+    StatePlace place = placeOfState(symbols, op);
+    SmallVector<char> room;
+    ArrayRef<char> initial = firstBytes(op, room);
+    return record({tensor({op.getSymName(), typeOf(op)}), number(op.getRole()), number(place.offset),
+                   numbers(place.extents), numbers(place.strides)->getAggregateElement(0U),
+                   !weightsFile.empty() && isExternal(op) ? record({null(), number(initial.size())}) : bytes(initial)});
+  }
+
+  /// Where the arena is free while `entry` runs. On a CPU that is often within what training needs anyway.
+  int64_t arenaEnd(const Build &build, EntryOp entry) const {
+    if (!device.empty())
+      return build.loops->arenaBytes;
+    int64_t end = 0;
+    for (EntryOp other : entry->getBlock()->getOps<EntryOp>())
+      if (other == entry || other.getName() == prepareEntry)
+        end = std::max(end, other->getAttrOfType<mlir::IntegerAttr>(bytesAttribute).getInt());
+    return end;
+  }
+
+  /// Grows `arenaBytes` by what the entry point needs for rows.
+  Constant *entry(const Build &build, const Signature &signature, int64_t &arenaBytes) {
+    int64_t end = arenaEnd(build, signature.op);
+    auto argument = [&](const NamedTensor &tensor) {
+      int64_t bytes = bytesOf(tensor.type), at = 0, runs = 0;
+      if (tensor.rowAxis >= 0) {
+        at = alignTo(end, device.empty() ? 64 : abi::cuda::alignment);
+        arenaBytes = std::max(arenaBytes, end = at + bytes);
+        runs = product(tensor.type.getShape().take_front(tensor.rowAxis));
+      }
+      return record({number(bytes), number(tensor.rowAxis), number(runs), number(at)});
+    };
+    auto each = [&](const NamedTensor &item) { return tensor(item); };
+    auto whyFixed = signature.op->getAttrOfType<mlir::StringAttr>(fixedAttribute);
+    return record({text(signature.name), list(signature.inputs, each), list(signature.outputs, each),
+                   function(build, uniqueName(signature.op)), items(signature.tensors(), argument),
+                   number(signature.index), numbers(signature.dims)->getAggregateElement(0U), number(signature.rowDim),
+                   text(whyFixed ? whyFixed.getValue() : ""), number(signature.name == preparedEntry)});
+  }
+
+  Constant *function(const Build &build, StringRef entry) {
+    Constant *found = code.getFunction(entryFunction(entry) + build.suffix);
+    return found ? found : null();
+  }
+
+  ArrayRef<Build> builds;
+  StringRef device, weightsFile;
 };
 
 SmallVector<NamedTensor> named(mlir::ArrayAttr names, mlir::TypeRange types) {
@@ -127,23 +180,73 @@ void define(Module &code, StringRef name, Constant *value) {
 
 } // namespace
 
-std::vector<Signature> signaturesOf(mlir::ModuleOp graph) {
+bool isExternal(StateOp state) {
+  mlir::DenseElementsAttr value = state.getInitialAttr();
+  return state.getRole() <= Role::buffer && value && !value.empty() && (!value.isSplat() || value.size() == 1);
+}
+
+ArrayRef<char> firstBytes(StateOp state, SmallVectorImpl<char> &room) {
+  mlir::DenseElementsAttr value = state.getInitialAttr();
+  if (!value || value.empty())
+    return {};
+  if (!value.getElementType().isInteger(1))
+    return value.getRawData();
+  auto flags = value.getValues<bool>();
+  room.assign(flags.begin(), value.isSplat() ? std::next(flags.begin()) : flags.end());
+  return room;
+}
+
+std::vector<Signature> specializationsOf(mlir::ModuleOp graph) {
   std::vector<Signature> signatures;
-  for (EntryOp entry : graph.getOps<EntryOp>()) {
+  for (EntryOp entry : make_filter_range(graph.getOps<EntryOp>(), std::not_fn(isInternal))) {
     mlir::Block &body = entry.getRegion().front();
-    if (!isInternal(entry))
-      signatures.push_back({entry.getName(), named(entry.getInputs(), body.getArgumentTypes()),
-                            named(entry.getOutputs(), body.getTerminator()->getOperandTypes())});
+    int64_t index = std::ranges::find(signatures, entry.getName(), &Signature::name) - signatures.begin();
+    Signature &signature = signatures.emplace_back(
+        Signature{entry.getName(), named(entry.getInputs(), body.getArgumentTypes()),
+                  named(entry.getOutputs(), body.getTerminator()->getOperandTypes()), index, dimsOf(entry), -1, entry});
+    if (auto rows = entry->getAttrOfType<mlir::DenseI64ArrayAttr>(rowsAttribute)) {
+      signature.rowDim = rows[0];
+      for (auto [tensor, axis] :
+           zip_equal(concat<NamedTensor>(signature.inputs, signature.outputs), rows.asArrayRef().drop_front()))
+        tensor.rowAxis = axis;
+    }
   }
   return signatures;
 }
 
-StringRef nameOf(mlir::ModuleOp graph) { return graph.getName().value_or("model"); }
-
-void describe(Module &code, mlir::ModuleOp planned, const Loops &loops, const Target &target) {
-  define(code, programSymbol, Describer(code).program(planned, loops, target));
+std::vector<Signature> signaturesOf(mlir::ModuleOp graph) {
+  std::vector<Signature> signatures = specializationsOf(graph);
+  erase_if(signatures, [](const Signature &signature) { return isExtra(signature.op); });
+  return signatures;
 }
 
-void describe(Module &code, const GpuCode &gpuCode) { define(code, gpuCodeSymbol, Describer(code).gpuCode(gpuCode)); }
+Shape sizesOf(mlir::ModuleOp graph, size_t dim) {
+  std::set<int64_t> sizes;
+  for (EntryOp entry : graph.getOps<EntryOp>())
+    sizes.insert(dimsOf(entry)[dim]);
+  return {sizes.begin(), sizes.end()};
+}
+
+StringRef nameOf(mlir::ModuleOp graph) { return graph.getName().value_or("model"); }
+
+Footprint describe(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile) {
+  Describer describer(code, builds, device, weightsFile);
+  Constant *program = nullptr;
+  for (const Build &build : reverse(builds))
+    program = describer.program(build, program);
+  define(code, programSymbol, program);
+  return describer.footprint;
+}
+
+void describe(Module &code, const GpuCode &device) {
+  Constants make(code);
+  auto kernel = [&](const cuda::Kernel &one) {
+    return make.record({make.text(one.name), make.number(one.blocks), make.number(cuda::blockThreads),
+                        make.number(one.sharedBytes), make.number(one.buffers)});
+  };
+  define(code, gpuCodeSymbol,
+         make.record({make.text(device.ptx), make.number(device.gpu.architecture), make.list(device.kernels, kernel),
+                      make.bytes({device.tables.data(), device.tables.size()}), make.number(cuda::tablesOffset)}));
+}
 
 } // namespace gradc::machine

@@ -14,24 +14,16 @@ extern "C" const char gradc_cuda_x86_64[], gradc_cuda_x86_64_end[], gradc_cuda_a
 
 namespace gradc::machine {
 
-Code::Code(mlir::ModuleOp planned, const Loops &loops, const Target &target, const GpuCode *gpuCode)
-    : machine(createMachine(target)), code(translate(*loops.module, context)) {
-  if (!code)
-    throw std::logic_error("the loops do not lower to LLVM");
-  code->setTargetTriple(machine->getTargetTriple());
-  code->setDataLayout(machine->createDataLayout());
-  for (Function &function : *code) {
-    if (function.isDeclaration())
-      continue;
-    function.setDoesNotThrow();
-    function.addFnAttr("target-cpu", target.cpu);
-    function.addFnAttr("target-features", target.features);
-    if (target.hasAvx512)
-      function.addFnAttr("prefer-vector-width", "512");
+Code::Code(std::vector<Build> builds, const GpuCode *gpuCode, StringRef weightsFile)
+    : machine(createMachine(builds[0].target)) {
+  for (Build &build : builds) {
+    if (builds.size() > 1)
+      build.suffix = "." + build.target.cpu;
+    linkKernels(build);
   }
   if (gpuCode)
     describe(*code, *gpuCode);
-  describe(*code, planned, loops, gpuCode ? Target{.cpu = "sm_" + std::to_string(gpuCode->gpu.architecture)} : target);
+  footprint = describe(*code, builds, gpuCode ? "sm_" + std::to_string(gpuCode->gpu.architecture) : "", weightsFile);
   linkCore(gpuCode);
   internalizeModule(*code, [](const GlobalValue &value) {
     StringRef name = value.getName();
@@ -40,18 +32,58 @@ Code::Code(mlir::ModuleOp planned, const Loops &loops, const Target &target, con
   });
 }
 
+void Code::linkKernels(const Build &build) {
+  std::unique_ptr<Module> kernels = translate(*build.loops->module, context);
+  if (!kernels)
+    throw std::logic_error("the loops do not lower to LLVM");
+  kernels->setTargetTriple(machine->getTargetTriple());
+  kernels->setDataLayout(machine->createDataLayout());
+  for (Function &function : *kernels) {
+    if (function.isDeclaration())
+      continue;
+    function.setName(function.getName().str() + build.suffix);
+    function.setDoesNotThrow();
+    function.addFnAttr("target-cpu", build.target.cpu);
+    function.addFnAttr("target-features", build.target.features);
+    if (build.target.hasAvx512)
+      function.addFnAttr("prefer-vector-width", "512");
+  }
+  // Equal tables of different processors' code may then be merged.
+  for (GlobalVariable &table : kernels->globals())
+    if (table.isConstant())
+      table.setUnnamedAddr(GlobalValue::UnnamedAddr::Global);
+  if (!code)
+    code = std::move(kernels);
+  else if (Linker::linkModules(*code, std::move(kernels)))
+    throw std::logic_error("the processors' kernels do not link");
+}
+
+void Code::keepOnlyShellFunctions() {
+  for (StringRef name : {"init", "init_shared", "create_shared", "load", "save", "save_all"})
+    if (Function *function = code->getFunction(("gradc_" + name).str()))
+      function->setLinkage(GlobalValue::InternalLinkage);
+}
+
 void Code::linkCore(bool gpu) {
   const std::string_view cores[2][2] = {
       {{gradc_cpu_aarch64, gradc_cpu_aarch64_end}, {gradc_cpu_x86_64, gradc_cpu_x86_64_end}},
       {{gradc_cuda_aarch64, gradc_cuda_aarch64_end}, {gradc_cuda_x86_64, gradc_cuda_x86_64_end}}};
   std::string_view bitcode = cores[gpu][machine->getTargetTriple().isX86()];
   std::unique_ptr<Module> core = cantFail(parseBitcodeFile(MemoryBufferRef(bitcode, "core"), context));
+  coreAttributes = core->getFunction("gradc_call")->getAttributes();
   core->setTargetTriple(code->getTargetTriple());
   if (Linker::linkModules(*code, std::move(core)))
     throw std::logic_error("the runtime core does not link");
 }
 
-void Code::optimize() { tidy(*code, *machine); }
+void Code::optimize() {
+  // What was added around the core runs before it has looked at the processor, and so must run on any, as it does.
+  for (Function &function : *code)
+    for (StringRef kind : {"target-cpu", "target-features"})
+      if (!function.isDeclaration() && !function.hasFnAttribute(kind))
+        function.addFnAttr(kind, coreAttributes.getFnAttr(kind).getValueAsString());
+  tidy(*code, *machine);
+}
 
 std::string Code::llvmText() const {
   std::string text;

@@ -12,9 +12,14 @@ namespace gradc::machine {
 /// functions of runtime/abi.h.
 class Code {
 public:
-  /// This uses up `loops.module`. With `gpuCode`, the loops launch its kernels, and the core is runtime/cuda's.
-  Code(mlir::ModuleOp planned, const Loops &loops, const Target &target, const GpuCode *gpuCode = nullptr);
+  /// This uses up the loops of `builds`, of which the best is the first. With `gpuCode`, the loops launch its kernels,
+  /// and the core is runtime/cuda's. With a `weightsFile`, the weights are left out.
+  Code(std::vector<Build> builds, const GpuCode *gpuCode, llvm::StringRef weightsFile);
 
+  Footprint footprint;
+
+  /// Drops the functions that only a C program calls, which saves compiling them.
+  void keepOnlyShellFunctions();
   llvm::Module &module() { return *code; }
   void optimize();
   std::string llvmText() const;
@@ -23,12 +28,14 @@ public:
   std::string object() { return emit(llvm::CodeGenFileType::ObjectFile); }
 
 private:
+  void linkKernels(const Build &build);
   void linkCore(bool gpu);
   std::string emit(llvm::CodeGenFileType type);
 
   llvm::LLVMContext context;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::unique_ptr<llvm::Module> code;
+  llvm::AttributeList coreAttributes;
 };
 
 } // namespace gradc::machine

@@ -68,8 +68,12 @@ OutputFile::OutputFile(std::string path, bool executable) : path(std::move(path)
 }
 
 void OutputFile::write(StringRef contents) {
+  write([&](formats::AtomicFile &out) { out.write(contents.data(), contents.size()); });
+}
+
+void OutputFile::write(function_ref<void(formats::AtomicFile &)> fill) {
   attempt([&] {
-    file->write(contents.data(), contents.size());
+    fill(*file);
     file->commit();
   });
 }

@@ -17,6 +17,7 @@ class OutputFile {
 public:
   explicit OutputFile(std::string path, bool executable = false);
   void write(llvm::StringRef contents);
+  void write(llvm::function_ref<void(formats::AtomicFile &)> fill);
 
 private:
   void attempt(llvm::function_ref<void()> action);

@@ -35,6 +35,10 @@ def address(array: Any) -> int:
     return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr())
 
 
+def shape(value: Any) -> tuple[int, ...]:
+    return tuple(np.shape(value))
+
+
 def dense(value: Any, spec: Spec) -> Any:
     """`value` as a row-major array or tensor of exactly this type. It is copied only if it is laid out otherwise."""
     if is_tensor(value):

@@ -61,21 +61,32 @@ class Call:
         given = self.convention.flatten(self, args, kwargs)
         if missing := [f"'{spec.name}' ({spec})" for spec in self.inputs if spec.name not in given]:
             raise TypeError(f"{self.name} also needs {', '.join(missing)}")
-        inputs = [arrays.dense(given[spec.name], spec) for spec in self.inputs]
+        sized, input_specs, output_specs = self._sizes_for(entry, given)
+        try:
+            inputs = [arrays.dense(given[spec.name], spec) for spec in input_specs]
+        except ValueError as error:
+            raise ValueError(f"{error}{entry.other_sizes_text()}") from None
         devices = [value.device for value in given.values() if arrays.is_tensor(value)]
         device = max(devices, key=lambda device: device.type != "cpu", default=None)
         if device and device.type == "cuda" and self.on_gpu:
-            return self.convention.nest(self.name, self._run_on_gpu(entry, inputs, device))
+            return self.convention.nest(self.name, self._run_on_gpu(sized, inputs, output_specs, device))
         inputs = [arrays.on_host(array) for array in inputs]
-        outputs = zip(entry.run([arrays.address(array) for array in inputs]), self.outputs, strict=True)
+        outputs = zip(sized.run([arrays.address(array) for array in inputs]), output_specs, strict=True)
         if device is None:
             return self.convention.nest(self.name, tuple(arrays.as_numpy(*output) for output in outputs))
         return self.convention.nest(self.name, tuple(arrays.as_tensor(*output).to(device) for output in outputs))
 
-    def _run_on_gpu(self, entry: _native.Entry, inputs: list[Any], device: Any) -> tuple[Any, ...]:
+    def _sizes_for(self, entry: _native.Entry, given: dict[str, Any]) -> tuple[_native.Sized, list[Spec], list[Spec]]:
+        shapes = [arrays.shape(given[spec.name]) for spec in self.inputs] if entry.has_other_sizes() else None
+        if shapes is None or shapes == [spec.shape for spec in self.inputs]:
+            return entry.largest(), self.inputs, self.outputs
+        sized = entry.at(shapes)
+        return sized, [Spec(*tensor) for tensor in sized.inputs()], [Spec(*tensor) for tensor in sized.outputs()]
+
+    def _run_on_gpu(self, sized: _native.Sized, inputs: list[Any], specs: list[Spec], device: Any) -> tuple[Any, ...]:
         torch = arrays.pytorch()
-        outputs = [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device=device) for spec in self.outputs]
-        entry.run_on_stream(
+        outputs = [torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device=device) for spec in specs]
+        sized.run_on_stream(
             [arrays.address(each) for each in inputs + outputs], torch.cuda.current_stream(device).cuda_stream
         )
         return tuple(outputs)

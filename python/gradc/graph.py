@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,7 +46,7 @@ class Graph:
         self,
         target: Literal["cpu", "cuda"] = "cpu",
         *,
-        dims: Mapping[str, int] | None = None,
+        dims: Mapping[str, int | Sequence[int]] | None = None,
         entry: str | None = None,
         seed: int = 0,
         threads: int = 0,
@@ -54,9 +54,12 @@ class Graph:
     ) -> Model:
         """Compiles the graph, or finds it in the cache, and makes a model with state of its own.
 
-        `entry` compiles that entry point alone. `options` are those of the command line: `cpu="x86-64-v3"` is `--cpu`.
+        A dim may have several sizes: `dims={"batch": [1, 8, 64]}`. `entry` compiles that entry point alone.
+        `options` are those of the command line: `cpu="x86-64-v3"` is `--cpu`.
         """
-        flags = [f"--target={target}", *(f"--dim={name}={size}" for name, size in (dims or {}).items())]
+        flags = [f"--target={target}"]
+        for name, sizes in (dims or {}).items():
+            flags.append(f"--dim={name}={','.join(map(str, sizes if isinstance(sizes, list | tuple | range) else [sizes]))}")
         for name, value in {**options, "entry": entry}.items():
             flag = f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
             for each in value if isinstance(value, list | tuple) else [value]:

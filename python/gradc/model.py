@@ -15,7 +15,7 @@ class Model:
     """
 
     inputs: dict[str, list[Spec]]
-    """What each entry point takes."""
+    """What each entry point takes, at the largest sizes."""
     outputs: dict[str, list[Spec]]
     """What each entry point gives."""
 

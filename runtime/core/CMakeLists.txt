@@ -1,6 +1,6 @@
 # Each core is compiled to bitcode for each architecture. The compiler embeds them, and links one into every model.
 set(flags -std=c++20 -O2 -fPIC -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti -Wall -Wextra -I${PROJECT_SOURCE_DIR})
-set(common memory.cpp model.cpp state.cpp)
+set(common call.cpp hosted.cpp load.cpp memory.cpp message.cpp model.cpp processor.cpp save.cpp state.cpp)
 set(cpu_sources cpu.cpp pool.cpp)
 set(cuda_sources ../cuda/calls.cpp ../cuda/driver.cpp ../cuda/gpu.cpp)
 

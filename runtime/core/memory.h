@@ -5,10 +5,8 @@
 
 namespace gradc::core {
 
-/// Processors fetch cache lines in pairs, so what two threads write is kept this far apart.
-constexpr int64_t lineBytes = 128;
-
-constexpr int64_t roundUp(int64_t bytes, int64_t unit = lineBytes) { return (bytes + unit - 1) / unit * unit; }
+using abi::lineBytes;
+using abi::roundUp;
 
 struct Region {
   /// Null if there was not enough memory.

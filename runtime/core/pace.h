@@ -10,16 +10,16 @@ namespace gradc::core {
 class Pace {
 public:
   /// `run` makes one call, and is told whether to make it alone.
-  template <typename Run>
+  template <auto nanoseconds = system::nanoseconds, typename Run>
   void call(Run run) {
     // A trial is a round in the usual way and then one in the other. The first half of each only warms the caches.
     int64_t step = calls++ - firstTrial;
     bool other = step >= round;
     if (step < 0 || step % round < round / 2)
       return run(alone != other);
-    int64_t start = system::nanoseconds();
+    int64_t start = nanoseconds();
     run(alone != other);
-    spent[other] += system::nanoseconds() - start + 1;
+    spent[other] += nanoseconds() - start + 1;
     if (step == round - 1 && !alone && spent[0] > longCall * round / 2)
       rest(0);
     else if (step == 2 * round - 1)

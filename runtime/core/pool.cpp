@@ -67,8 +67,8 @@ using namespace gradc::core;
 class gradc::abi::Pool {
 public:
   static Pool *start(int threads, int64_t scratchBytes) {
-    int64_t headBytes = sizeof(Pool) + threads * sizeof(Worker);
-    Region region = Region::map(headBytes + (threads - 1) * roundUp(scratchBytes));
+    int64_t listBytes = sizeof(Pool) + threads * sizeof(Worker);
+    Region region = Region::map(listBytes + (threads - 1) * roundUp(scratchBytes));
     if (!region.start)
       return nullptr;
     auto *pool = reinterpret_cast<Pool *>(region.start);
@@ -78,7 +78,7 @@ public:
       Worker &worker = pool->worker(i);
       worker.pool = pool;
       worker.index = i;
-      worker.scratch = region.start + headBytes + (i - 1) * roundUp(scratchBytes);
+      worker.scratch = region.start + listBytes + (i - 1) * roundUp(scratchBytes);
       if (system::startThread(&worker.thread, nullptr, serve, &worker) != 0) {
         pool->stop();
         return nullptr;
@@ -116,7 +116,7 @@ public:
     }
   }
 
-  alignas(lineBytes) Pace paces[4];
+  alignas(lineBytes) Pace paces[32];
 
 private:
   static constexpr int64_t stopping = -1;

@@ -6,6 +6,13 @@
 
 namespace gradc::core::system {
 
+/// Without a system there are no threads or files, and memory is the caller's. Nothing below is then used.
+#ifdef GRADC_FREESTANDING
+constexpr bool hosted = false;
+#else
+constexpr bool hosted = true;
+#endif
+
 using Size = decltype(sizeof(0));
 using Thread = unsigned long;
 
@@ -13,8 +20,20 @@ struct Time {
   long seconds, nanoseconds;
 };
 
+/// The start of `struct statx`, which is the same on every architecture.
+struct FileStatus {
+  uint32_t mask, blockBytes;
+  uint64_t attributes;
+  uint32_t links, user, group;
+  uint16_t mode;
+  uint64_t inode, bytes, rest[26];
+};
+
 constexpr int readAndWrite = 0x3, privateAndAnonymous = 0x22, adviseHugePages = 14, monotonicClock = 1;
 constexpr int bindNow = 2;
+constexpr int capabilities = 16, moreCapabilities = 26;
+constexpr int workingFolder = -100, basicStatus = 0x7ff, fileKind = 0170000, regularFile = 0100000, fromStart = 0;
+constexpr int longestPath = 4096;
 constexpr int futexWait = 128, futexWake = 129;
 #ifdef __aarch64__
 constexpr long futexCall = 98;
@@ -34,10 +53,28 @@ long call(long number, ...) asm("syscall");
 void *openLibrary(const char *name, int flags) asm("dlopen");
 void *findSymbol(void *library, const char *name) asm("dlsym");
 const char *libraryError() asm("dlerror");
-int compare(const char *a, const char *b) asm("strcmp");
-int print(char *buffer, Size bytes, const char *format, __builtin_va_list arguments) asm("vsnprintf");
+unsigned long auxiliaryValue(unsigned long kind) asm("getauxval");
+int processId() asm("getpid");
+int *lastError() asm("__errno_location");
+const char *describeError(int error) asm("strerror");
+char *findLast(const char *text, int character) asm("strrchr");
+int print(char *buffer, Size bytes, const char *format, ...) asm("snprintf");
+char *resolvePath(const char *path, char *resolved) asm("realpath");
+int statusOf(int folder, const char *path, int flags, unsigned mask, FileStatus *status) asm("statx");
+int renameFile(const char *from, const char *to) asm("rename");
+int removeFile(const char *path) asm("unlink");
 void *openFile(const char *path, const char *mode) asm("fopen");
 int scan(void *file, const char *format, ...) asm("fscanf");
+Size read(void *data, Size size, Size count, void *file) asm("fread");
+Size write(const void *data, Size size, Size count, void *file) asm("fwrite");
+int printTo(void *file, const char *format, ...) asm("fprintf");
+long tell(void *file) asm("ftell");
+int seek(void *file, long offset, int whence) asm("fseek");
+int flush(void *file) asm("fflush");
+int hasFailed(void *file) asm("ferror");
+int descriptorOf(void *file) asm("fileno");
+int setMode(int descriptor, unsigned mode) asm("fchmod");
+int sync(int descriptor) asm("fsync");
 int closeFile(void *file) asm("fclose");
 
 inline int64_t nanoseconds() {

@@ -33,7 +33,7 @@ extern "C" {
 /// Later work goes to `stream`, a CUstream. It is the default stream at first.
 [[gnu::weak]] int gradc_set_stream(gradc::abi::Model *model, void *stream);
 
-// A call in three steps, for host memory. Their arguments are not checked.
+// A call in three steps, for host memory. `entry` is a place in `Program::specializations`. Nothing is checked.
 /// Copies the inputs to the GPU. For `train_step` it may come while an earlier start is still at work.
 [[gnu::weak]] int gradc_upload(gradc::abi::Model *model, int64_t entry, void *const *tensors);
 /// Queues a run on the inputs that were last uploaded.

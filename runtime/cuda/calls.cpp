@@ -75,15 +75,15 @@ struct Route {
 /// One call's tensors. At first each is taken to be in ordinary host memory.
 class Call {
 public:
-  static int64_t roomFor(const Entry &entry) { return tensorCount(entry) * (sizeof(Route) + sizeof(Address)); }
+  static int64_t roomFor(const Entry &entry) { return entry.tensorCount() * (sizeof(Route) + sizeof(Address)); }
 
   /// `tensors` may be null, for no copies.
   Call(Gpu &gpu, const Entry &entry, void *const *tensors, void *room)
-      : gpu(gpu), entry(entry), inputs(entry.inputs.size), count(tensorCount(entry)),
+      : gpu(gpu), entry(entry), inputs(entry.inputs.size), count(entry.tensorCount()),
         routes(static_cast<Route *>(room)), places(reinterpret_cast<Address *>(routes + count)) {
     Address inputStart = gpu.inSecondBatch && isTrainStep(entry) ? gpu.secondBatch : gpu.staging;
     for (int64_t i = 0, offset = 0; i < count; ++i) {
-      int64_t bytes = tensorOf(entry, i).bytes();
+      int64_t bytes = entry.tensor(i).bytes();
       places[i] = (i < inputs ? inputStart : gpu.staging) + offset;
       routes[i] = {tensors && bytes > 0 ? Route::viaPinned : Route::none,
                    tensors ? static_cast<char *>(tensors[i]) : nullptr, gpu.pinned + aligned(sizeof noFailure) + offset,
@@ -117,7 +117,7 @@ public:
       if (route.copy == Route::viaPinned)
         __builtin_memcpy(route.pinned, route.given, route.bytes);
       if (route.copy == Route::withinDevice)
-        copyWithin(places[i], route.given, route.bytes);
+        copyWithin(gpu, places[i], route.given, route.bytes);
       else if (route.copy != Route::none)
         copyIn(gpu, places[i], route.copy == Route::viaPinned ? route.pinned : route.given, route.bytes, stream);
     }
@@ -129,7 +129,7 @@ public:
     for (int64_t i = inputs; i < count; ++i) {
       const Route &route = routes[i];
       if (route.copy == Route::withinDevice)
-        copyWithin(route.given, places[i], route.bytes);
+        copyWithin(gpu, route.given, places[i], route.bytes);
       else if (route.copy != Route::none)
         copyOut(gpu, route.copy == Route::viaPinned ? route.pinned : route.given, places[i], route.bytes);
     }
@@ -148,17 +148,12 @@ private:
     Driver &driver = gpu.driver;
     Route &route = routes[i];
     if (device != driver.device)
-      driver.status = fail(&gpu, badArgument, "tensor '%s' is on GPU %d, but the model is on GPU %d",
-                           tensorOf(entry, i).name, device, driver.device);
+      driver.status = fail(&gpu, badArgument, "tensor '%' is on GPU %, but the model is on GPU %", entry.tensor(i).name,
+                           device, driver.device);
     bool inPlace = reinterpret_cast<uintptr_t>(route.given) % abi::cuda::alignment == 0;
     route.copy = inPlace ? Route::none : Route::withinDevice;
     if (inPlace)
       places[i] = route.given;
-  }
-
-  void copyWithin(Address to, Address from, int64_t bytes) {
-    if (!gpu.driver.failed())
-      gpu.driver.check(gpu.driver.cuMemcpyDtoDAsync_v2(to, from, bytes, gpu.stream), "copy within the GPU");
   }
 
   Gpu &gpu;
@@ -189,7 +184,7 @@ int device::initialize(Model *model) {
     clearFailure(gpu);
     copyIn(gpu, gpu.frame.state, gpu.hostState, program.stateBytes, gpu.stream);
     if (program.initialize)
-      launch(gpu, gpu.recordings[program.entries.size], program.initialize, nullptr, 0);
+      launch(gpu, gpu.recordings[program.specializations.size], program.initialize, nullptr, 0);
     finish(gpu);
   });
 }
@@ -205,21 +200,35 @@ int device::call(Model *model, const Entry &entry, void *const *tensors) {
   });
 }
 
+int device::copy(Model *model, char *to, const char *from, int64_t bytes) {
+  return inContext(model, [&](Gpu &gpu, Driver &driver) {
+    bool toDevice = driver.locate(to).memory == Whereabouts::onDevice;
+    bool fromDevice = driver.locate(from).memory == Whereabouts::onDevice;
+    if (toDevice && fromDevice)
+      return copyWithin(gpu, to, const_cast<Address>(from), bytes);
+    if (toDevice)
+      copyIn(gpu, to, from, bytes, gpu.stream);
+    else
+      copyOut(gpu, to, const_cast<Address>(from), bytes);
+    wait(gpu, gpu.stream);
+  });
+}
+
 int gradc_upload(Model *model, int64_t entry, void *const *tensors) {
-  if (isTrainStep(program.entries[entry]))
+  if (isTrainStep(program.specializations[entry]))
     static_cast<Gpu *>(model)->inSecondBatch ^= true;
-  return withCall(model, program.entries[entry], tensors, [](Gpu &gpu, Call &call) {
+  return withCall(model, program.specializations[entry], tensors, [](Gpu &gpu, Call &call) {
     call.upload(gpu.sideStream);
     wait(gpu, gpu.sideStream);
   });
 }
 
 int gradc_start(Model *model, int64_t entry) {
-  return withCall(model, program.entries[entry], nullptr, [](Gpu &, Call &call) { call.start(); });
+  return withCall(model, program.specializations[entry], nullptr, [](Gpu &, Call &call) { call.start(); });
 }
 
 int gradc_finish(Model *model, int64_t entry, void *const *tensors) {
-  return withCall(model, program.entries[entry], tensors, [](Gpu &, Call &call) {
+  return withCall(model, program.specializations[entry], tensors, [](Gpu &, Call &call) {
     call.queueDownloads();
     call.collect();
   });

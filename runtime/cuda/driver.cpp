@@ -30,7 +30,7 @@ void Driver::close() {
 void Driver::load() {
   void *library = system::openLibrary("libcuda.so.1", system::bindNow);
   if (!library) {
-    status = fail(model, deviceFailed, "the model is compiled for a GPU, but there is no NVIDIA driver (%s)",
+    status = fail(model, deviceFailed, "the model is compiled for a GPU, but there is no NVIDIA driver (%)",
                   system::libraryError());
     return;
   }
@@ -50,10 +50,10 @@ void Driver::load() {
     status = fail(model, deviceFailed,
                   "libcuda.so.1 is the CUDA toolkit's stub, not NVIDIA's driver; take its folder off LD_LIBRARY_PATH");
   else if (version > 0 && version < oldestDriver)
-    status = fail(model, deviceFailed, "NVIDIA's driver is too old: it has CUDA %d.%d, and the model needs %d.%d",
+    status = fail(model, deviceFailed, "NVIDIA's driver is too old: it has CUDA %.%, and the model needs %.%",
                   version / 1000, version % 1000 / 10, oldestDriver / 1000, oldestDriver % 1000 / 10);
   else if (missing)
-    status = fail(model, deviceFailed, "libcuda.so.1 is not a driver that the model can use: it lacks %s", missing);
+    status = fail(model, deviceFailed, "libcuda.so.1 is not a driver that the model can use: it lacks %", missing);
 }
 
 void Driver::chooseDevice(int64_t architecture) {
@@ -65,8 +65,8 @@ void Driver::chooseDevice(int64_t architecture) {
       check(cuDeviceGetAttribute(&major, capabilityMajor, device), "describe the GPU") &&
       check(cuDeviceGetAttribute(&minor, capabilityMinor, device), "describe the GPU") &&
       major * 10 + minor < architecture)
-    status = fail(model, deviceFailed, "the GPU is too old: %s is sm_%d%d, and the model is compiled for sm_%ld",
-                  deviceName, major, minor, architecture);
+    status = fail(model, deviceFailed, "the GPU is too old: % is sm_%%, and the model is compiled for sm_%", deviceName,
+                  major, minor, architecture);
 }
 
 Whereabouts Driver::locate(const void *pointer) {
@@ -82,7 +82,7 @@ bool Driver::check(Result result, const char *action) {
     const char *reason = nullptr;
     cuGetErrorString(result, &reason);
     status = fail(model, result == noMemory ? outOfMemory : deviceFailed,
-                  "NVIDIA's driver could not %s: %s (CUDA error %d)", action, reason ? reason : "no reason", result);
+                  "NVIDIA's driver could not %: % (CUDA error %)", action, reason ? reason : "no reason", result);
   }
   return !failed();
 }

@@ -23,9 +23,9 @@ uintptr_t layOutHost(Gpu *gpu) {
   Pieces pieces{reinterpret_cast<uintptr_t>(gpu)};
   pieces.take<Gpu>(1);
   auto *functions = pieces.take<Function>(code.kernels.size);
-  auto *recordings = pieces.take<Recordings>(program.entries.size + 1);
-  for (int64_t i = 0; i < 2 * program.entries.size; ++i) {
-    auto *places = pieces.take<Address>(tensorCount(program.entries[i / 2]));
+  auto *recordings = pieces.take<Recordings>(program.specializations.size + 1);
+  for (int64_t i = 0; i < 2 * program.specializations.size; ++i) {
+    auto *places = pieces.take<Address>(program.specializations[i / 2].tensorCount());
     if (gpu)
       recordings[i / 2].both[i % 2].places = places;
   }
@@ -47,36 +47,38 @@ int64_t stagedBytes(const List<Tensor> &tensors) {
 
 int64_t stagingBytes() {
   int64_t most = 0;
-  for (const Entry &entry : program.entries)
+  for (const Entry &entry : program.specializations)
     if (int64_t bytes = stagedBytes(entry.inputs) + stagedBytes(entry.outputs); bytes > most)
       most = bytes;
   return most;
 }
 
 /// Returns the end.
-uintptr_t layOutDevice(Gpu &gpu) {
+uintptr_t layOutDevice(Gpu &gpu, const Model *source) {
   Pieces pieces{reinterpret_cast<uintptr_t>(gpu.memory)};
   int64_t tablesEnd = code.tablesOffset + code.tables.size;
   gpu.frame.scratch = pieces.take(tablesEnd > program.scratchBytes ? tablesEnd : program.scratchBytes);
-  gpu.frame.state = pieces.take(program.stateBytes);
+  gpu.frame.state = pieces.take(source ? program.ownBytes : program.stateBytes);
+  gpu.frame.weights = source ? source->frame.weights : gpu.frame.state;
   gpu.frame.arena = pieces.take(program.arenaBytes);
   gpu.staging = pieces.take(stagingBytes());
-  for (const Entry &entry : program.entries)
-    if (isTrainStep(entry))
-      gpu.secondBatch = pieces.take(stagedBytes(entry.inputs));
+  int64_t batchBytes = 0;
+  for (const Entry &entry : program.specializations)
+    if (isTrainStep(entry) && stagedBytes(entry.inputs) > batchBytes)
+      batchBytes = stagedBytes(entry.inputs);
+  gpu.secondBatch = pieces.take(batchBytes);
   return pieces.next;
 }
 
-void allocate(Gpu &gpu, Driver &driver) {
-  Size bytes = layOutDevice(gpu), free = 0, total = 0;
+void allocate(Gpu &gpu, Driver &driver, const Model *source) {
+  Size bytes = layOutDevice(gpu, source), free = 0, total = 0;
   Result result = driver.cuMemAlloc_v2(&gpu.memory, bytes);
   if (result == noMemory && driver.cuMemGetInfo_v2(&free, &total) == success)
-    driver.status =
-        fail(&gpu, outOfMemory, "out of GPU memory: the model needs %lu MiB, and %s has %lu of %lu MiB free",
-             (bytes + (1 << 20) - 1) >> 20, driver.deviceName, free >> 20, total >> 20);
+    driver.status = fail(&gpu, outOfMemory, "out of GPU memory: the model needs % MiB, and % has % of % MiB free",
+                         (bytes + (1 << 20) - 1) >> 20, driver.deviceName, free >> 20, total >> 20);
   if (!driver.check(result, "allocate the model's memory"))
     return;
-  layOutDevice(gpu);
+  layOutDevice(gpu, source);
   driver.check(driver.cuMemAllocHost_v2(&gpu.pinned, aligned(sizeof noFailure) + stagingBytes()),
                "allocate page-locked host memory");
 }
@@ -87,11 +89,11 @@ void loadKernels(Gpu &gpu, Driver &driver) {
   void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)}; // NOLINT(performance-no-int-to-ptr)
   Result result = driver.cuModuleLoadDataEx(&gpu.module, code.ptx, 2, options, values);
   if (result == unsupportedPtxVersion)
-    driver.status = fail(&gpu, deviceFailed, "NVIDIA's driver is too old for the model's PTX: it has CUDA %d.%d%s%s",
+    driver.status = fail(&gpu, deviceFailed, "NVIDIA's driver is too old for the model's PTX: it has CUDA %.%%%",
                          driver.version / 1000, driver.version % 1000 / 10, log[0] ? "\n" : "", log);
   else if (result != success && log[0])
     driver.status =
-        fail(&gpu, deviceFailed, "NVIDIA's driver could not compile the model's PTX (CUDA error %d):\n%s", result, log);
+        fail(&gpu, deviceFailed, "NVIDIA's driver could not compile the model's PTX (CUDA error %):\n%", result, log);
   driver.check(result, "compile the model's PTX");
 
   for (int64_t i = 0; i < code.kernels.size && !driver.failed(); ++i) {
@@ -106,7 +108,7 @@ void loadKernels(Gpu &gpu, Driver &driver) {
 void giveBack(Gpu &gpu, Driver &driver) {
   // The caller's stream may be gone by now.
   driver.cuCtxSynchronize();
-  for (int64_t i = 0; i <= program.entries.size; ++i)
+  for (int64_t i = 0; i <= program.specializations.size; ++i)
     for (const Recording &recording : gpu.recordings[i].both)
       if (recording.graph)
         driver.cuGraphExecDestroy(recording.graph);
@@ -118,6 +120,21 @@ void giveBack(Gpu &gpu, Driver &driver) {
     driver.cuMemFree_v2(gpu.memory);
   if (gpu.module)
     driver.cuModuleUnload(gpu.module);
+}
+
+void copyOwnState(Gpu &gpu, Driver &driver, const Gpu &source) {
+  if (driver.device != source.driver.device)
+    driver.status = fail(&gpu, badArgument, "the source is on GPU %, but this thread uses GPU %", source.driver.device,
+                         driver.device);
+  // The source's work may be on any stream.
+  if (!driver.failed() && driver.check(driver.cuCtxSynchronize(), "finish the source's work"))
+    copyWithin(gpu, gpu.frame.state, source.frame.state, program.ownBytes);
+  clearFailure(gpu);
+  wait(gpu, gpu.stream);
+}
+
+Address addressOf(const Gpu &gpu, const State &state) {
+  return (isOwn(&gpu, state) ? gpu.frame.state : gpu.frame.weights) + state.offset;
 }
 
 /// From the state's first element to the end of its last, with any padding between.
@@ -142,6 +159,11 @@ void copyOut(Gpu &gpu, void *to, Address from, int64_t bytes) {
     gpu.driver.check(gpu.driver.cuMemcpyDtoHAsync_v2(to, from, bytes, gpu.stream), "copy from the GPU");
 }
 
+void copyWithin(Gpu &gpu, Address to, Address from, int64_t bytes) {
+  if (!gpu.driver.failed())
+    gpu.driver.check(gpu.driver.cuMemcpyDtoDAsync_v2(to, from, bytes, gpu.stream), "copy within the GPU");
+}
+
 bool wait(Gpu &gpu, Stream stream) {
   return gpu.driver.check(gpu.driver.cuStreamSynchronize(stream), "finish the model's work");
 }
@@ -154,24 +176,22 @@ using namespace gradc::core::cuda;
 
 namespace gradc::core::device {
 
-int create(Model **model) {
-  Region region = Region::map(layOutHost(nullptr));
-  auto *gpu = reinterpret_cast<Gpu *>(region.start);
-  *model = gpu;
-  if (!gpu)
-    return outOfMemory;
+int64_t hostBytes(const Program &, bool) { return layOutHost(nullptr); }
+
+int create(Model *model, Model *source) {
+  auto *gpu = static_cast<Gpu *>(model);
   layOutHost(gpu);
-  gpu->region = region;
-  gpu->error = "";
   gpu->frame.failure = noFailure;
   gpu->driver.open(gpu, code.architecture);
   gpu->ready = !gpu->driver.failed();
-  int status = inContext(gpu, [](Gpu &gpu, Driver &driver) {
+  int status = inContext(gpu, [&](Gpu &gpu, Driver &driver) {
     loadKernels(gpu, driver);
     if (!driver.failed())
-      allocate(gpu, driver);
+      allocate(gpu, driver, source);
     if (!driver.failed() && driver.check(driver.cuStreamCreate(&gpu.sideStream, nonBlockingStream), "make a stream"))
       copyIn(gpu, gpu.frame.scratch + code.tablesOffset, code.tables.items, code.tables.size, gpu.stream);
+    if (source && !driver.failed())
+      copyOwnState(gpu, driver, *static_cast<Gpu *>(source));
   });
   if (status != ok) {
     release(gpu);
@@ -189,18 +209,18 @@ void release(Model *model) {
 
 int setThreads(Model *, int) { return ok; }
 
-char *hostState(Model *model) { return static_cast<Gpu *>(model)->hostState; }
+char *hostState(Model *model, bool) { return static_cast<Gpu *>(model)->hostState; }
 
 int fetch(Model *model, const State &state) {
   return inContext(model, [&](Gpu &gpu, Driver &) {
-    copyOut(gpu, gpu.hostState + state.offset, gpu.frame.state + state.offset, spanOf(state));
+    copyOut(gpu, gpu.hostState + state.offset, addressOf(gpu, state), spanOf(state));
     wait(gpu, gpu.stream);
   });
 }
 
 int store(Model *model, const State &state) {
   return inContext(model, [&](Gpu &gpu, Driver &) {
-    copyIn(gpu, gpu.frame.state + state.offset, gpu.hostState + state.offset, spanOf(state), gpu.stream);
+    copyIn(gpu, addressOf(gpu, state), gpu.hostState + state.offset, spanOf(state), gpu.stream);
     wait(gpu, gpu.stream);
   });
 }
@@ -209,13 +229,15 @@ int checkOnHost(Model *model, const State &state, const void *data) {
   return inContext(model, [&](Gpu &, Driver &driver) {
     if (driver.locate(data).memory == Whereabouts::onDevice)
       driver.status =
-          fail(model, badArgument, "the data for state '%s' is on a GPU, and must be on the host", state.tensor.name);
+          fail(model, badArgument, "the data for state '%' is on a GPU, and must be on the host", state.tensor.name);
   });
 }
 
 } // namespace gradc::core::device
 
 int gradc_set_stream(Model *model, void *stream) {
+  if (int status = gradc::core::refusalOf(model))
+    return status;
   return inContext(model, [&](Gpu &gpu, Driver &driver) {
     // Work on the old stream has the arena until it ends.
     if (stream != gpu.stream && driver.check(driver.cuCtxSynchronize(), "finish the model's work"))

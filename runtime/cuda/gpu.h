@@ -32,7 +32,7 @@ struct Gpu : abi::Model {
   Module module;
   /// One for each of `Code::kernels`.
   Function *functions;
-  /// One for each entry point, and a last one for `Program::initialize`.
+  /// One for each of `Program::specializations`, and a last one for `Program::initialize`.
   Recordings *recordings;
   char *hostState;
 
@@ -52,7 +52,7 @@ struct Gpu : abi::Model {
 
 constexpr int64_t aligned(int64_t bytes) { return roundUp(bytes, abi::cuda::alignment); }
 
-inline bool isTrainStep(const abi::Entry &entry) { return system::compare(entry.name, "train_step") == 0; }
+inline bool isTrainStep(const abi::Entry &entry) { return isSameText(entry.name, "train_step"); }
 
 /// Does `work(gpu, driver)` in the model's context, and gives the thread its own back. Returns an abi::Status.
 template <typename Work>
@@ -73,6 +73,7 @@ int inContext(abi::Model *model, Work work) {
 /// These queue a copy, unless something has failed.
 void copyIn(Gpu &gpu, Address to, const void *from, int64_t bytes, Stream stream);
 void copyOut(Gpu &gpu, void *to, Address from, int64_t bytes);
+void copyWithin(Gpu &gpu, Address to, Address from, int64_t bytes);
 bool wait(Gpu &gpu, Stream stream);
 /// Kernels only ever lower the failure word, so it needs setting just at first and after a failure.
 void clearFailure(Gpu &gpu);

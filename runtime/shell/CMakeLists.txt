@@ -7,7 +7,7 @@ add_library(gradc_shell_options STATIC options.cpp text.cpp check/comparison.cpp
 target_link_libraries(gradc_shell_options PRIVATE gradc_formats)
 
 add_library(gradc_shell_objects OBJECT
-  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp preview.cpp progress.cpp state.cpp
+  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp preview.cpp progress.cpp sizes.cpp state.cpp
   commands/bench.cpp commands/info.cpp commands/run.cpp commands/train.cpp)
 target_sources(gradc_shell_objects PRIVATE profile/profile.cpp profile/recording.cpp profile/roofline.cpp)
 target_sources(gradc_shell_objects PRIVATE check/cases.cpp check/slopes.cpp commands/check.cpp)

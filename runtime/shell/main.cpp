@@ -72,11 +72,6 @@ void onMappedFileLost(int) {
   failInHandler({gradc_describe()->name, ": error: a file shrank or became unreadable while it was in use\n"});
 }
 
-void onUnknownInstruction(int) {
-  failInHandler({gradc_describe()->name, ": error: this processor lacks instructions of ", gradc_describe()->target,
-                 ", which the model was compiled for; compile it again here, or with --cpu\n"});
-}
-
 int fail(ExitStatus status, const char *message) {
   report(format("%s: error: %s\n", gradc_describe()->name, message));
   return status;
@@ -91,7 +86,6 @@ int main(int argc, char **argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGBUS, onMappedFileLost);
-  std::signal(SIGILL, onUnknownInstruction);
   try {
     dispatch(argc, argv);
     return done;

@@ -44,8 +44,9 @@ void Model::set(const abi::Tensor &state, const Array &value) {
   check(gradc_set_state(handle.get(), state.name, value.data.get(), value.bytes()));
 }
 
-Call::Call(Model &model, const abi::Entry &entry)
-    : model(model), entry(entry), index(&entry - program().entries.begin()) {
+Call::Call(Model &model, const abi::Entry &entry) : model(model), entry(entry) {
+  const abi::List<abi::Entry> &compiled = program().specializations;
+  index = std::ranges::find_if(compiled, [&](const abi::Entry &each) { return &each == &entry; }) - compiled.begin();
   for (const abi::List<abi::Tensor> &tensors : {entry.inputs, entry.outputs})
     for (const abi::Tensor &tensor : tensors)
       pointers.push_back(buffers.emplace_back(formats::allocate(tensor.bytes())).get());

@@ -13,7 +13,10 @@ using formats::Error;
 using formats::NamedArray;
 using formats::Shape;
 
-inline const abi::Program &program() { return *gradc_describe(); }
+inline const abi::Program &program() {
+  static const abi::Program &chosen = *gradc_describe();
+  return chosen;
+}
 inline Shape shapeOf(const abi::Tensor &tensor) { return {tensor.shape.begin(), tensor.shape.end()}; }
 /// `float32[10, 4]`
 inline std::string typeOf(const abi::Tensor &tensor) {
@@ -49,11 +52,12 @@ class Call {
 public:
   Call(Model &model, const abi::Entry &entry);
 
-  void operator()() { model.check(gradc_call(handle(), index, nullptr, pointers.data())); }
+  void operator()() { model.check(gradc_call(handle(), entry.index, entry.dims, pointers.data())); }
 
-  // The call in steps, so that a GPU can work while the next inputs go up to it. On the CPU, `start` does it all.
+  // The call in steps, so that a GPU can work while the next inputs go up to it. On the CPU, and for a number
+  // of rows that was not compiled, `start` does it all.
   void upload() { onGpu(gradc_upload, pointers.data()); }
-  void start() { gradc_start ? model.check(gradc_start(handle(), index)) : (*this)(); }
+  void start() { inSteps() ? model.check(gradc_start(handle(), index)) : (*this)(); }
   void finish() { onGpu(gradc_finish, pointers.data()); }
   /// Like `finish`, but leaves the outputs where they are.
   void wait() { onGpu(gradc_finish, nullptr); }
@@ -67,13 +71,15 @@ public:
 
 private:
   abi::Model *handle() { return model.handle.get(); }
+  bool inSteps() const { return gradc_start && index < program().specializations.size; }
   void onGpu(decltype(&gradc_finish) step, void *const *tensors) {
-    if (step)
+    if (inSteps())
       model.check(step(handle(), index, tensors));
   }
 
   Model &model;
   const abi::Entry &entry;
+  /// Its place in `Program::specializations`, or their number.
   int64_t index;
   std::vector<formats::Buffer> buffers;
   std::vector<void *> pointers;

@@ -60,9 +60,12 @@ constexpr State states[] = {
 };
 constexpr Tensor tensors[] = {{"tasks", DType::int64, {}}, {"counters", DType::int64, {groups, 1}}};
 enum EntryIndex { runTasksEntry, meetEntry, dumpEntry };
-constexpr Entry entries[] = {
-    {"run", {tensors, 1}, {tensors + 1, 1}, runTasks}, {"meet", {}, {}, meet}, {"dump", {}, {}, dump}};
-constexpr Dim dims[] = {{"batch", 10}};
+constexpr Argument arguments[] = {{8, -1}, {16, -1}};
+constexpr int64_t sizes[] = {10};
+constexpr Entry entries[] = {{"run", {tensors, 1}, {tensors + 1, 1}, runTasks, arguments, runTasksEntry, sizes, -1, ""},
+                             {"meet", {}, {}, meet, nullptr, meetEntry, sizes, -1, ""},
+                             {"dump", {}, {}, dump, nullptr, dumpEntry, sizes, -1, ""}};
+constexpr Dim dims[] = {{"batch", 10, {sizes, 1}}};
 constexpr const char *checks[] = {"negative"};
 
 } // namespace
@@ -70,6 +73,7 @@ constexpr const char *checks[] = {"negative"};
 extern "C" const Program gradc_program = {.dims = {dims, 1},
                                           .states = {states, 3},
                                           .entries = {entries, 3},
+                                          .specializations = {entries, 3},
                                           .checks = {checks, 1},
                                           .stateBytes = 136,
                                           .arenaBytes = 1,
@@ -103,8 +107,8 @@ TEST_F(Core, EveryTaskRunsOnceAtAnyThreadCount) {
     ASSERT_EQ(gradc_set_threads(model, threads), ok);
     for (int64_t tasks : {0, 1, 2, 3, 5, 8, 17, 64, 1000}) {
       constexpr int calls = 300;
-      std::vector<int64_t> counters(tasks + 1);
-      counters.back() = calls;
+      std::vector<int64_t> counters(tasks + 2);
+      counters[tasks] = counters[tasks + 1] = calls;
       for (int call = 0; call < calls; ++call)
         ASSERT_EQ(run(tasks, counters.data()), ok);
       ASSERT_THAT(counters, Each(calls)) << threads << " threads, " << tasks << " tasks";
@@ -139,10 +143,10 @@ TEST_F(Core, ResetRestoresTheStartAndSetsTheSeed) {
 }
 
 TEST_F(Core, AFailedCheckGivesItsMessageAndDoesNotLinger) {
-  int64_t counter = 0;
-  EXPECT_EQ(run(-1, &counter), checkFailed);
+  int64_t counters[2] = {};
+  EXPECT_EQ(run(-1, counters), checkFailed);
   EXPECT_STREQ(gradc_error(model), "negative");
-  EXPECT_EQ(run(1, &counter), ok);
+  EXPECT_EQ(run(1, counters), ok);
 }
 
 TEST_F(Core, BadArgumentsAreNamed) {

@@ -1,6 +1,6 @@
 // RUN: gradc-opt --fuse --layout --plan --optimize=false %s | FileCheck %s
 
-// CHECK: module attributes {graph.bytes = 192 : i64}
+// CHECK: module attributes {graph.bytes = 192 : i64, graph.own_bytes = 64 : i64}
 // CHECK: graph.state buffer @a {{.*}} {offset = 64 : i64}
 // CHECK: graph.state buffer @b {{.*}} {offset = 128 : i64}
 graph.state buffer @a : tensor<3xf32>

@@ -4,6 +4,7 @@
 #include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/profile/profile.h"
+#include "runtime/shell/sizes.h"
 #include "runtime/shell/stopwatch.h"
 
 #include <algorithm>
@@ -49,8 +50,8 @@ void bench(const Options &options) {
     throw UsageError("a profile is of a CPU's kernels; on a GPU use Nsight, where kernels bear their nodes' names");
   if (options.trace)
     formats::checkWritable(*options.trace);
-  const abi::Entry &entry = findEntry(options.entry);
-  std::vector<Input> inputs = readInputs(options.data, entry, Missing::skip);
+  std::vector<Input> inputs = readInputs(options.data, findEntry(options.entry), Missing::skip);
+  const abi::Entry &entry = fitCompiled(findEntry(options.entry), inputs);
   if (inputs.empty() && !options.data.empty())
     throw Error(join(options.data) + " gives no input of " + entry.name);
   Model model(options);

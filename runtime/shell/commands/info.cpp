@@ -1,6 +1,7 @@
 #include "runtime/shell/commands/commands.h"
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/model.h"
+#include "runtime/sizing.h"
 
 #include <algorithm>
 
@@ -35,13 +36,18 @@ std::string jsonOf(const abi::List<abi::Tensor> &tensors) {
 }
 
 std::string asJson() {
-  Members dims, entries;
+  Members dims, sizes, entries;
   Strings states;
-  for (const abi::Dim &dim : program().dims)
+  for (const abi::Dim &dim : program().dims) {
     dims.emplace_back(dim.name, std::to_string(dim.size));
-  for (const abi::Entry &entry : program().entries)
-    entries.emplace_back(entry.name,
-                         jsonObject({{"inputs", jsonOf(entry.inputs)}, {"outputs", jsonOf(entry.outputs)}}));
+    sizes.emplace_back(dim.name, formats::toString(Shape(dim.sizes.begin(), dim.sizes.end())));
+  }
+  for (const abi::Entry &entry : program().entries) {
+    Members members{{"inputs", jsonOf(entry.inputs)}, {"outputs", jsonOf(entry.outputs)}};
+    if (entry.rowDim >= 0)
+      members.emplace_back("rows", quoteJson(program().dims[entry.rowDim].name));
+    entries.emplace_back(entry.name, jsonObject(members));
+  }
   for (const abi::State &state : program().states) {
     Members members = membersOf(state.tensor);
     members.emplace_back("role", quoteJson(nameOf(state.role)));
@@ -51,6 +57,7 @@ std::string asJson() {
                      {"compiler", quoteJson(program().compiler)},
                      {"target", quoteJson(program().target)},
                      {"dims", jsonObject(dims)},
+                     {"sizes", jsonObject(sizes)},
                      {"inputs", jsonOf(program().inputs)},
                      {"entries", jsonObject(entries)},
                      {"state", jsonList(states)},
@@ -80,14 +87,14 @@ private:
 
 std::string asText() {
   std::string text = format("%s: %s, for %s\n", program().name, program().compiler, program().target);
-  for (const abi::Dim &dim : program().dims)
-    text += std::string(dim.name) + " = " + std::to_string(dim.size) + "\n";
+  for (int64_t dim = 0; dim < program().dims.size; ++dim)
+    text += abi::sizesText(program(), nullptr, dim) + "\n";
   text += counted(trainedElements(), "trained parameter") + ", " + counted(program().stateBytes, "byte") +
           " of state, " + counted(program().arenaBytes, "byte") + " of working memory";
 
   Listing listing;
   for (const abi::Entry &entry : program().entries) {
-    listing.heading(entry.name);
+    listing.heading(entry.name + (entry.rowDim < 0 ? "" : ", with " + abi::sizesText(program(), &entry, entry.rowDim)));
     for (const abi::Tensor &tensor : entry.inputs)
       listing.add("input", tensor);
     for (const abi::Tensor &tensor : entry.outputs)

@@ -5,14 +5,15 @@
 #include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/preview.h"
+#include "runtime/shell/sizes.h"
 
 namespace gradc::shell {
 
 void run(const Options &options) {
   if (options.out && !formats::isArchiveName(*options.out))
     throw UsageError("--out needs the name of a .safetensors or .npz file, not '" + *options.out + "'");
-  const abi::Entry &entry = findEntry(options.entry);
-  std::vector<Input> inputs = readInputs(options.data, entry);
+  std::vector<Input> inputs = readInputs(options.data, findEntry(options.entry));
+  const abi::Entry &entry = fitEntry(findEntry(options.entry), inputs);
   if (options.out)
     formats::checkWritable(*options.out);
   if (options.save)
@@ -21,11 +22,8 @@ void run(const Options &options) {
   Model model(options);
   Position position = restore(model, options);
   Call call(model, entry);
-  for (const Input &input : inputs) {
-    if (!fits(input.array.shape, shapeOf(*input.tensor)))
-      refuseShape(input);
+  for (const Input &input : inputs)
     call.setInput(*input.tensor, input.array);
-  }
   call();
 
   std::vector<NamedArray> outputs = call.outputs();

@@ -1,0 +1,123 @@
+#include "compiler/output/interface.h"
+
+#include "codegen/machine/descriptor.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/Format.h"
+
+using namespace llvm;
+
+namespace gradc {
+namespace {
+
+/// Gives out each spelling once, and numbers those that would repeat.
+class Spellings {
+public:
+  std::string take(const std::string &stem) {
+    std::string spelling = stem;
+    for (int &number = numbers.try_emplace(stem, 1).first->second; !taken.insert(spelling).second;)
+      spelling = stem + "_" + std::to_string(++number);
+    return spelling;
+  }
+
+private:
+  StringSet<> taken;
+  StringMap<int> numbers;
+};
+
+class Namer {
+public:
+  explicit Namer(const Interface &model) : model(model) {}
+
+  void startFunction() {
+    parameters = {};
+    parameters.take(model.prefix + "_model");
+    for (const Interface::Dim &dim : model.dims)
+      parameters.take(dim.identifier);
+  }
+
+  /// The first word, `kind`, keeps a user's name clear of C's keywords and macros. A tensor that several entry points
+  /// take has one constant.
+  Interface::Named name(StringRef kind, StringRef name, mlir::Type type = {}) {
+    std::string stem = identifier((kind + "_" + name).str());
+    std::string &constant = known[{kind, name, type}];
+    if (constant.empty())
+      constant = constants.take(model.constantPrefix + "_" + StringRef(stem).upper());
+    return {name, parameters.take(stem), constant};
+  }
+
+  Interface::Tensor tensor(StringRef kind, const machine::NamedTensor &tensor) {
+    return {
+        name(kind, tensor.name, tensor.type), dtypeOf(tensor.type), {Shape(tensor.type.getShape())}, tensor.rowAxis};
+  }
+
+private:
+  const Interface &model;
+  Spellings parameters, constants;
+  DenseMap<std::tuple<StringRef, StringRef, mlir::Type>, std::string> known;
+};
+
+} // namespace
+
+Interface::Interface(mlir::ModuleOp graph)
+    : name(machine::nameOf(graph)), prefix(symbolPrefix(graph)), constantPrefix(StringRef(prefix).upper()) {
+  Namer namer(*this);
+  namer.startFunction();
+  for (auto [number, dim] : enumerate(graph.getOps<DimOp>()))
+    dims.push_back({namer.name("dim", dim.getName()), machine::sizesOf(graph, number)});
+
+  for (const machine::Signature &signature : machine::specializationsOf(graph)) {
+    if (signature.index == 0)
+      combinations.push_back(signature.dims);
+    if (signature.index < entries.size()) {
+      Entry &entry = entries[signature.index];
+      for (auto [tensor, sized] : zip_equal(concat<Tensor>(entry.inputs, entry.outputs), signature.tensors()))
+        tensor.shapes.emplace_back(sized.type.getShape());
+      continue;
+    }
+    namer.startFunction();
+    Entry &entry = entries.emplace_back(Entry{.name = signature.name, .rowDim = signature.rowDim});
+    for (const machine::NamedTensor &input : signature.inputs)
+      entry.inputs.push_back(namer.tensor("in", input));
+    for (const machine::NamedTensor &output : signature.outputs)
+      entry.outputs.push_back(namer.tensor("out", output));
+  }
+
+  namer.startFunction();
+  for (StateOp state : machine::visibleStates(graph))
+    states.push_back({namer.tensor("state", {state.getSymName(), machine::typeOf(state)}), state.getRole()});
+}
+
+std::string symbolPrefix(mlir::ModuleOp graph) {
+  std::string name = identifier(machine::nameOf(graph));
+  return name.empty() || isDigit(name.front()) ? identifier("model_" + name) : name;
+}
+
+std::string identifier(StringRef name) {
+  std::string result;
+  for (char c : name)
+    if (isAlnum(c) || (!result.empty() && result.back() != '_'))
+      result += isAlnum(c) ? c : '_';
+  return StringRef(result).rtrim('_').str();
+}
+
+std::string quoted(StringRef name) {
+  std::string result = "\"";
+  raw_string_ostream out(result);
+  for (char c : name) {
+    if (isPrint(c) && !StringRef("\"\\*?").contains(c))
+      out << c;
+    else
+      out << format("\\%03o", static_cast<uint8_t>(c));
+  }
+  return result + '"';
+}
+
+StringRef cType(DType dtype) {
+  constexpr StringLiteral names[] = {"float",   "double",  "uint16_t", "uint16_t", "int8_t",
+                                     "uint8_t", "int16_t", "int32_t",  "int64_t",  "uint8_t"};
+  return names[static_cast<size_t>(dtype)];
+}
+
+} // namespace gradc

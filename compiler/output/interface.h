@@ -1,0 +1,60 @@
+// What a model offers its callers, under names that are safe in C. The header is written from this.
+#pragma once
+
+#include "ir/dialect/dialect.h"
+
+namespace gradc {
+
+struct Interface {
+  explicit Interface(mlir::ModuleOp graph);
+
+  /// No two parameters of a function have one `identifier`, and no two different things one `constant`.
+  struct Named {
+    llvm::StringRef name;
+    /// As in `in_x` and `IRIS_IN_X`.
+    std::string identifier, constant;
+  };
+
+  struct Dim : Named {
+    /// Rising.
+    Shape sizes;
+  };
+
+  struct Tensor : Named {
+    DType dtype;
+    /// One for each of `combinations`. State has just one.
+    std::vector<Shape> shapes;
+    /// The axis that grows with the entry point's `rowDim`, or -1.
+    int64_t rowAxis = -1;
+  };
+
+  struct Entry {
+    llvm::StringRef name;
+    std::vector<Tensor> inputs, outputs;
+    /// The dim that may have any size, or -1.
+    int64_t rowDim;
+  };
+
+  struct State : Tensor {
+    Role role;
+  };
+
+  llvm::StringRef name;
+  /// As in `iris` and `IRIS`.
+  std::string prefix, constantPrefix;
+  std::vector<Dim> dims;
+  /// The size of each dim, for each combination that is compiled. The largest is the first.
+  std::vector<Shape> combinations;
+  std::vector<Entry> entries;
+  std::vector<State> states;
+};
+
+/// The model's name, as a C identifier.
+std::string symbolPrefix(mlir::ModuleOp graph);
+/// Letters and digits, with single underscores between them.
+std::string identifier(llvm::StringRef name);
+/// `name` as a C string literal that is also safe inside a comment.
+std::string quoted(llvm::StringRef name);
+llvm::StringRef cType(DType dtype);
+
+} // namespace gradc

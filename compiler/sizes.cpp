@@ -1,0 +1,209 @@
+#include "compiler/sizes.h"
+
+#include "compiler/diagnostics.h"
+#include "ir/sizes.h"
+#include "passes/rows.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace gradc {
+namespace {
+
+using Sizes = std::map<std::string, int64_t>;
+
+/// The largest comes first.
+std::vector<Sizes> combinationsOf(const SizeLists &lists) {
+  std::vector<Sizes> all(1);
+  for (auto [name, sizes] : lists) {
+    llvm::sort(sizes, std::greater());
+    sizes.erase(llvm::unique(sizes), sizes.end());
+    if (all.size() * sizes.size() > mostSpecializations)
+      throw UserError(llvm::formatv("gradc: error: --dim asks for more than {0} combinations of sizes, each of which "
+                                    "would be compiled",
+                                    mostSpecializations));
+    for (Sizes combination : std::exchange(all, {}))
+      for (int64_t size : sizes)
+        all.emplace_back(combination)[name] = size;
+  }
+  return all;
+}
+
+[[noreturn]] void refuseDifference(ModuleOp graph, const Twine &what) {
+  throw UserError(
+      errorMessage(graph.getLoc(), what + " differs between the sizes that --dim lists; compile each alone"));
+}
+
+/// Moves the entry points of `other` into `graph`.
+void absorb(ModuleOp graph, ModuleOp other) {
+  for (auto [own, its] : llvm::zip_longest(graph.getOps<StateOp>(), other.getOps<StateOp>()))
+    if (!own || !its || (*own)->getPropertiesAsAttribute() != (*its)->getPropertiesAsAttribute())
+      refuseDifference(graph, "state '" + StateOp(own ? *own : *its).getSymName() + "'");
+  auto dtypesOf = [](EntryOp entry) {
+    return llvm::map_to_vector(tensorsOf(entry), [](Value tensor) { return dtypeOf(tensor.getType()); });
+  };
+  auto largest = llvm::filter_to_vector(graph.getOps<EntryOp>(), std::not_fn(isExtra));
+  auto entries = llvm::to_vector(other.getOps<EntryOp>());
+  if (largest.size() != entries.size())
+    refuseDifference(graph, "the set of entry points");
+  for (auto [own, entry] : llvm::zip_equal(largest, entries)) {
+    if (own->getPropertiesAsAttribute() != entry->getPropertiesAsAttribute() || dtypesOf(own) != dtypesOf(entry))
+      refuseDifference(graph, "the list of tensors of " + own.getName());
+    if (entry.getName() == "initialize")
+      continue;
+    entry->setAttr(dimsAttribute, DenseI64ArrayAttr::get(graph.getContext(), dimsOf(entry)));
+    entry->moveBefore(graph.getBody(), graph.getBody()->end());
+  }
+}
+
+SmallVector<EntryOp> forwardsOf(ModuleOp graph) {
+  return llvm::filter_to_vector(graph.getOps<EntryOp>(), [](EntryOp entry) { return entry.getName() == "forward"; });
+}
+
+/// Tries to prove that one dim counts independent rows.
+class Trial {
+public:
+  Trial(ModuleOp graph, const GraphBuilder &build, int64_t dim)
+      : dims(llvm::to_vector(graph.getOps<DimOp>())), build(build), dim(dim) {}
+
+  /// The axes of the rows in the tensors of `forward`. If there are none, `whyNot` has the reason.
+  std::optional<Shape> run(EntryOp forward) {
+    Shape sizes = dimsOf(forward);
+    int64_t rows = sizes[dim];
+    if (rows == 0)
+      return std::nullopt;
+    // At one row an axis folds away, so the graph is not built as at any other number.
+    Shape fewSizes = withRows(sizes, std::max<int64_t>(rows, 2));
+    Shape manySizes = withRows(sizes, manyRows(forward, rows));
+    RowProof proof;
+    try {
+      OwningOpRef<ModuleOp> few = rows > 1 ? lowered(forward) : loweredAt(fewSizes);
+      OwningOpRef<ModuleOp> &many = probes[manySizes];
+      if (!many)
+        many = loweredAt(manySizes);
+      proof = proveRowsIndependent(forwardsOf(*few)[0], fewSizes[dim], forwardsOf(*many)[0], manySizes[dim]);
+      proof.holds = proof.holds && (rows > 1 || isOneRowOf(forward, forwardsOf(*few)[0], proof.axes));
+    } catch (const UserError &) {
+      whyNot = "forward takes no other number of rows, as the graph does not hold at every size";
+      return std::nullopt;
+    }
+    auto inputs = ArrayRef(proof.axes).take_front(forward.getInputs().size());
+    if (proof.holds)
+      return llvm::any_of(inputs, [](int64_t axis) { return axis >= 0; }) ? std::optional(proof.axes) : std::nullopt;
+    auto node = proof.obstacle ? Location(proof.obstacle)->findInstanceOf<NameLoc>() : nullptr;
+    whyNot = "forward takes no other number of rows, as they are not known to be independent";
+    if (node)
+      whyNot += " in node '" + node.getName().str() + "'";
+    return std::nullopt;
+  }
+
+  std::string whyNot;
+
+private:
+  Shape withRows(Shape sizes, int64_t rows) const {
+    sizes[dim] = rows;
+    return sizes;
+  }
+
+  /// So many that a slice or a clamp at any likely bound shows, as far as the limit on a tensor's size allows.
+  static int64_t manyRows(EntryOp forward, int64_t rows) {
+    constexpr int64_t plenty = 65537;
+    int64_t largestRow = 1;
+    forward.walk([&](Operation *op) {
+      for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+        largestRow = std::max(largestRow, product(shapeOf(value)) / rows);
+    });
+    return std::max(std::min(plenty, maxElements / 16 / largestRow), rows + 2);
+  }
+
+  static bool isOneRowOf(EntryOp one, EntryOp two, Dims axes) {
+    if (one->getPropertiesAsAttribute() != two->getPropertiesAsAttribute())
+      return false;
+    for (auto [small, large, axis] : llvm::zip_equal(tensorsOf(one), tensorsOf(two), axes)) {
+      Shape shape(shapeOf(large));
+      if (axis >= 0)
+        shape[axis] /= 2;
+      if (Dims(shape) != shapeOf(small))
+        return false;
+    }
+    return true;
+  }
+
+  /// A module with a copy of `forward` alone.
+  static OwningOpRef<ModuleOp> lowered(EntryOp forward) {
+    OwningOpRef<ModuleOp> module = ModuleOp::create(forward.getLoc());
+    for (Operation &op : *forward->getBlock())
+      if (isa<StateOp>(op) || &op == forward)
+        module->push_back(op.clone());
+    Diagnostics(forward.getContext()).check([&] { return lowerForProof(*module); });
+    return module;
+  }
+
+  OwningOpRef<ModuleOp> loweredAt(Dims sizes) {
+    Sizes named;
+    for (auto [declared, size] : llvm::zip_equal(dims, sizes))
+      named[declared.getName().str()] = size;
+    OwningOpRef<ModuleOp> graph = build(named);
+    if (forwardsOf(*graph).empty())
+      throw UserError("the graph has no outputs");
+    return lowered(forwardsOf(*graph)[0]);
+  }
+
+  SmallVector<DimOp> dims;
+  const GraphBuilder &build;
+  int64_t dim;
+  std::map<Shape, OwningOpRef<ModuleOp>> probes;
+};
+
+/// The dims that may count rows of an input, by the first axis that they may stand for. A size only suggests this.
+Shape candidatesOf(EntryOp forward) {
+  SetVector<int64_t> candidates;
+  Shape sizes = dimsOf(forward);
+  for (size_t axis = 0; axis < abi::maxRank; ++axis)
+    for (Value input : forward.getBody()->getArguments())
+      for (auto [dim, size] : llvm::enumerate(sizes))
+        if (axis < shapeOf(input).size() && shapeOf(input)[axis] == size)
+          candidates.insert(dim);
+  return Shape(candidates.getArrayRef());
+}
+
+} // namespace
+
+OwningOpRef<ModuleOp> specialize(const GraphBuilder &build, const SizeLists &sizes) {
+  std::vector<Sizes> combinations = combinationsOf(sizes);
+  OwningOpRef<ModuleOp> graph = build(combinations[0]);
+  for (const Sizes &combination : llvm::drop_begin(combinations))
+    absorb(*graph, *build(combination));
+  return graph;
+}
+
+void freeRows(ModuleOp graph, const GraphBuilder &build) {
+  SmallVector<EntryOp> forwards = forwardsOf(graph);
+  if (!build || forwards.empty() || graph.getOps<DimOp>().empty())
+    return;
+  Builder builder(graph);
+  if (auto writes = forwards[0].getOps<WriteOp>(); !writes.empty()) {
+    std::string state = (*writes.begin()).getState().str();
+    forwards[0]->setAttr(fixedAttribute, builder.getStringAttr("forward takes no other number of rows, as each call "
+                                                               "changes state '" +
+                                                               state + "'"));
+    return;
+  }
+  std::string whyNot;
+  for (int64_t dim : candidatesOf(forwards[0])) {
+    Trial trial(graph, build, dim);
+    std::optional<Shape> axes = trial.run(forwards[0]);
+    if (axes && llvm::all_of(llvm::drop_begin(forwards), [&](EntryOp other) { return trial.run(other) == axes; })) {
+      axes->insert(axes->begin(), dim);
+      for (EntryOp forward : forwards)
+        forward->setAttr(rowsAttribute, builder.getDenseI64ArrayAttr(*axes));
+      return;
+    }
+    whyNot = whyNot.empty() ? trial.whyNot : whyNot;
+  }
+  if (!whyNot.empty())
+    forwards[0]->setAttr(fixedAttribute, builder.getStringAttr(whyNot));
+}
+
+} // namespace gradc
