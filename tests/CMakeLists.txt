@@ -1,3 +1,4 @@
+add_subdirectory(passes)
 add_subdirectory(core)
 add_subdirectory(shell)
 add_subdirectory(builder)
