@@ -49,6 +49,11 @@ Point Point::moved(int axis, int64_t steps) const {
   return single;
 }
 
+Point Point::inLane(Value lane) const {
+  auto [first, shift] = positions[laneAxis];
+  return moved(laneAxis, 0).at(laneAxis, b->add(first, lane), shift);
+}
+
 Value Point::value(int node) {
   if (Value computed = values.lookup(node))
     return computed;

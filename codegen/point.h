@@ -23,6 +23,7 @@ public:
   /// A scalar point some steps further along `axis`, at which nothing has been computed.
   Point moved(int axis, int64_t steps) const;
   Point inLane(int64_t lane) const { return moved(laneAxis, lane); }
+  Point inLane(mlir::Value lane) const;
   Lanes lanes() const { return currentLanes; }
 
   mlir::Value value(int node);

@@ -60,17 +60,29 @@ Value accumulate(LoopBuilder &b, const Nest &nest, Point &point, int reduction, 
   return b.elements.combine(node.combiner, node.dtype, total, point.vector(node.operands[0]));
 }
 
-Value acrossLanes(LoopBuilder &b, const Nest::Node &reduction, Value totals) {
-  auto vector = dyn_cast<VectorType>(totals.getType());
+Value acrossLanes(LoopBuilder &b, const Nest::Node &reduction, Values totals, int64_t left) {
+  auto vector = dyn_cast<VectorType>(totals[0].getType());
   if (!vector)
-    return totals;
-  for (int64_t half = vector.getNumElements() / 2; half > 1; half /= 2) {
-    Value low = b.shuffle(totals, totals, half, [](int64_t lane) { return lane; });
-    Value high = b.shuffle(totals, totals, half, [&](int64_t lane) { return lane + half; });
-    totals = b.elements.combine(reduction.combiner, reduction.dtype, low, high);
+    return totals[0];
+  // Each vector holds `width / each` totals of `each` lanes.
+  for (int64_t width = vector.getNumElements(), each = width; each > left || totals.size() > 1;) {
+    int64_t kept = std::max(each / 2, left), sources = totals.size() > 1 ? 2 : 1;
+    width = width * sources / each * kept;
+    for (size_t next = 0; next < totals.size(); next += sources) {
+      auto part = [&](int64_t first) -> Value {
+        if (width == 1)
+          return vector::ExtractOp::create(b, totals[0], first);
+        return b.shuffle(totals[next], totals[next + sources - 1], width,
+                         [&](int64_t lane) { return lane / kept * each + lane % kept + first; });
+      };
+      Value low = part(0);
+      totals[next / sources] =
+          kept == each ? low : b.elements.combine(reduction.combiner, reduction.dtype, low, part(kept));
+    }
+    totals.truncate(totals.size() / sources);
+    each = kept;
   }
-  Value first = vector::ExtractOp::create(b, totals, 0);
-  return b.elements.combine(reduction.combiner, reduction.dtype, first, vector::ExtractOp::create(b, totals, 1));
+  return totals[0];
 }
 
 } // namespace gradc

@@ -128,4 +128,14 @@ std::vector<Access> accessesOf(IndexSpace &space, Operation *root, Indices point
   return accesses;
 }
 
+std::vector<Access> accessesOf(IndexSpace &space, KernelOp kernel, ArrayRef<Index> axes) {
+  std::vector<Access> accesses;
+  auto inMemory = [](Value value) { return isa<BlockArgument>(value) || isRoot(value.getDefiningOp()); };
+  for (Operation &op : *kernel.getBody())
+    if (isRoot(&op))
+      llvm::append_range(accesses, accessesOf(space, &op, pointOf(&op, axes), inMemory));
+  llvm::erase_if(accesses, [](const Access &access) { return !isa<BlockArgument>(access.tensor); });
+  return accesses;
+}
+
 } // namespace gradc

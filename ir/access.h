@@ -52,5 +52,7 @@ struct Access {
 /// The reads that `root` makes at `point`, through the ops that are computed where they are used.
 std::vector<Access> accessesOf(IndexSpace &space, mlir::Operation *root, Indices point,
                                llvm::function_ref<bool(mlir::Value)> inMemory);
+/// The reads that all the roots of `kernel` make of its operands, where its axes are `axes`.
+std::vector<Access> accessesOf(IndexSpace &space, KernelOp kernel, llvm::ArrayRef<Index> axes);
 
 } // namespace gradc

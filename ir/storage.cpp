@@ -71,16 +71,21 @@ Layout layoutOf(SymbolTable &symbols, Value value) {
   value = ownerOf(value);
   if (auto read = value.getDefiningOp<ReadOp>())
     return layoutOf(symbols, read.getState());
-  if (auto result = dyn_cast<OpResult>(value))
-    if (auto order = result.getOwner()->getAttrOfType<DenseI64ArrayAttr>(attributeFor(result, orderAttribute)))
-      return {Shape(order.asArrayRef())};
+  if (auto result = dyn_cast<OpResult>(value)) {
+    auto order = result.getOwner()->getAttrOfType<DenseI64ArrayAttr>(attributeFor(result, orderAttribute));
+    auto panel = result.getOwner()->getAttrOfType<IntegerAttr>(attributeFor(result, panelAttribute));
+    if (order)
+      return {Shape(order.asArrayRef()), panel ? panel.getInt() : 0};
+  }
   return Layout::rowMajor(shapeOf(value).size());
 }
 
 void setLayout(OpResult owner, const Layout &layout) {
-  if (!llvm::is_sorted(layout.order))
-    owner.getOwner()->setAttr(attributeFor(owner, orderAttribute),
-                              DenseI64ArrayAttr::get(owner.getContext(), layout.order));
+  Builder builder(owner.getOwner());
+  if (!llvm::is_sorted(layout.order) || layout.panel != 0)
+    owner.getOwner()->setAttr(attributeFor(owner, orderAttribute), builder.getDenseI64ArrayAttr(layout.order));
+  if (layout.panel != 0)
+    owner.getOwner()->setAttr(attributeFor(owner, panelAttribute), builder.getI64IntegerAttr(layout.panel));
 }
 
 void setLayout(StateOp state, const Layout &layout) {

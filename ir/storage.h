@@ -12,6 +12,7 @@ struct Layout {
   /// single panel may be wider than the dimension.
   int64_t panel = 0;
 
+  bool operator==(const Layout &) const = default;
   static Layout rowMajor(int64_t rank);
   /// Both in elements.
   int64_t room(Dims shape) const;

@@ -18,14 +18,9 @@ bool readsInStep(KernelOp kernel, Value owner, OpResult result) {
   Indices axes = space.iterate(kernel.getExtents());
   Operation *giver = kernel.getBody()->getTerminator()->getOperand(result.getResultNumber()).getDefiningOp();
   Indices given = resultIndex(giver, pointOf(giver, axes));
-  auto inMemory = [](Value value) { return isa<BlockArgument>(value) || isRoot(value.getDefiningOp()); };
-  for (Operation &root : *kernel.getBody())
-    if (isRoot(&root))
-      for (const Access &access : accessesOf(space, &root, pointOf(&root, axes), inMemory))
-        if (isa<BlockArgument>(access.tensor) && ownerOf(access.tensor) == owner &&
-            (access.needsMemory || access.index != given))
-          return false;
-  return true;
+  return llvm::all_of(accessesOf(space, kernel, axes), [&](const Access &access) {
+    return ownerOf(access.tensor) != owner || (!access.needsMemory && access.index == given);
+  });
 }
 
 /// Plans the arena of an entry point or of a parallel loop's step.
@@ -61,7 +56,7 @@ private:
       return nullptr;
     auto found = llvm::find_if(dying, [&](Value owner) {
       return places.contains(owner) && owner.getDefiningOp() != kernel && owner.getType() == result.getType() &&
-             layoutOf(symbols, owner).order == layoutOf(symbols, result).order && readsInStep(kernel, owner, result);
+             layoutOf(symbols, owner) == layoutOf(symbols, result) && readsInStep(kernel, owner, result);
     });
     return found == dying.end() ? nullptr : *found;
   }

@@ -24,6 +24,11 @@ void rewriteOps(mlir::Operation *top, llvm::function_ref<Tensor(mlir::Operation 
 /// A concatenation, as inserts into fresh memory.
 Tensor inserted(mlir::ValueRange pieces, int64_t dim, mlir::RankedTensorType type);
 
+/// A copy of `op` in the current scope.
+Tensor withOperands(mlir::Operation *op, llvm::ArrayRef<Tensor> operands, Dims shape);
+/// Takes the views that make `value` again in the current scope. Inside a loop they cost nothing.
+Tensor redoViews(Tensor value);
+
 void eraseDeadOps(mlir::Operation *top);
 
 } // namespace gradc

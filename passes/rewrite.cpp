@@ -34,6 +34,18 @@ Tensor inserted(ValueRange pieces, int64_t dim, RankedTensorType type) {
   return joined;
 }
 
+Tensor withOperands(Operation *op, ArrayRef<Tensor> operands, Dims shape) {
+  Operation *copy = Scope::current().builder.clone(*op);
+  copy->setOperands(llvm::map_to_vector(operands, [](Tensor operand) { return operand.value(); }));
+  copy->getResult(0).setType(cast<RankedTensorType>(op->getResult(0).getType()).clone(shape));
+  return copy->getResult(0);
+}
+
+Tensor redoViews(Tensor value) {
+  Operation *view = value.value().getDefiningOp<View>();
+  return view ? withOperands(view, redoViews(view->getOperand(0)), value.shape()) : value;
+}
+
 void eraseDeadOps(Operation *top) {
   top->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (op->getNumResults() > 0 && isOpTriviallyDead(op))

@@ -1,5 +1,5 @@
 // Folds, shares common values and computes before broadcasting. No result changes by a bit, but for the sign of a
-// zero that padding would have been added to.
+// zero that padding would have been added to, and the order in which a lookup's gradient joins a sum.
 #include "ir/access.h"
 #include "ir/primitives.h"
 #include "passes/passes.h"
@@ -103,6 +103,19 @@ static Tensor insertPadded(Operation *op) {
   return end == whole.size(dim) ? inserted(pieces, dim, whole.type()) : Tensor();
 }
 
+/// A table's gradient goes straight into the sum of its other gradients, and not into zeros of its own.
+static Tensor scatterIntoSum(Operation *op) {
+  for (OpOperand &use : isa<AddOp>(op) ? op->getOpOperands() : MutableArrayRef<OpOperand>()) {
+    auto scatter = use.get().getDefiningOp<ScatterOp>();
+    if (scatter && scatter->hasOneUse() && scatter.getCombiner() == Combiner::add && scatter.operand(0).splat() == 0) {
+      Scope scope(Scope::current().builder, scatter.getLoc());
+      return prim::scatter(Combiner::add, op->getOperand(1 - use.getOperandNumber()), scatter.getUpdates(),
+                           SmallVector<Tensor>(scatter.getIndices()), scatter.getDims());
+    }
+  }
+  return {};
+}
+
 static void foldAndShare(ModuleOp module) {
   GreedyRewriteConfig config;
   config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
@@ -125,7 +138,7 @@ LogicalResult simplify(ModuleOp module, const PassOptions &options) {
     return success();
   foldAndShare(module);
   rewriteOps(module, [](Operation *op) {
-    for (auto rule : {sinkBroadcasts, multiplyByInverse, contractTransposed, insertPadded})
+    for (auto rule : {sinkBroadcasts, multiplyByInverse, contractTransposed, insertPadded, scatterIntoSum})
       if (Tensor simpler = rule(op))
         return simpler;
     return Tensor();

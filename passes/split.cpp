@@ -15,6 +15,7 @@ constexpr int64_t longestRow = 32768;
 constexpr int64_t longestColumn = 512;
 constexpr int64_t smallTensor = 8192;
 constexpr int64_t shortestPart = 48;
+constexpr int64_t fewestSamples = 128;
 
 /// The largest divisor of `size` from `least` to `most`, or zero.
 static int64_t divisorBetween(int64_t size, int64_t least, int64_t most) {
@@ -31,12 +32,15 @@ static Tensor splitDim(Tensor input, int64_t dim, int64_t parts) {
   return prim::reshape(input, shape);
 }
 
-static Tensor splitReduction(ReduceOp reduce) {
+static Tensor splitReduction(ReduceOp reduce, bool gpu) {
   Tensor input = reduce.getInput();
   Shape dims(reduce.getDims());
   int64_t results = reduce.result().numel(), length = input.numel() / results;
   bool alongRows = product(Dims(input.shape()).drop_front(dims.front())) == length;
-  if (alongRows && results > 1 ? length <= longestRow : length <= longestColumn || input.numel() <= smallTensor)
+  // Threads keep to their own samples, if there are enough of them to be worth a second kernel.
+  bool overSamples = !gpu && dims.front() == 0 && !alongRows && input.numel() >= 4 * smallTensor;
+  int64_t longest = overSamples ? fewestSamples - 1 : longestColumn;
+  if (alongRows && results > 1 ? length <= longestRow : length <= longest || input.numel() <= smallTensor)
     return {};
 
   // Each part takes the reduced dimensions from `first` on.
@@ -76,33 +80,65 @@ static int64_t partsWanted(int64_t results, int64_t length, bool batched, bool g
   return !batched && results <= 16384 && length >= 2048 ? std::min<int64_t>(length / longestColumn, 16) : 1;
 }
 
-/// For a small result of a long sum, such as a convolution's weight gradient.
-static Tensor splitContraction(ContractOp contract, bool gpu) {
+namespace {
+struct Cut {
+  char letter;
+  int64_t parts;
+};
+} // namespace
+
+/// A weight's gradient sums over samples, which threads have shared out. It is cheaper for each to sum its own, where
+/// the parts are far smaller than the operands that they would otherwise take from each other.
+static std::optional<Cut> cutBySamples(ContractOp contract, const Label &first) {
+  Equation equation = Equation::parse(contract.getEquation());
+  int64_t results = contract.result().numel(), operands = 0;
+  for (auto [operand, letters] : {std::pair(contract.getLhs(), equation.lhs), {contract.getRhs(), equation.rhs}}) {
+    if (product(shapeOf(operand).take_front(letters.find(first.letter))) > 1 || stateBehind(viewed(operand)))
+      return std::nullopt;
+    operands += product(shapeOf(viewed(operand)));
+  }
+  if (operands < 8 * smallTensor)
+    return std::nullopt;
+  int64_t most = std::min(operands / results / 2, first.size);
+  for (int64_t parts =
+           std::min<int64_t>(llvm::bit_floor<uint64_t>(std::clamp<int64_t>(smallTensor / results, 2, 16)), most);
+       parts >= 2 && parts <= most; ++parts)
+    if (first.size % parts == 0)
+      return Cut{first.letter, parts};
+  return std::nullopt;
+}
+
+static std::optional<Cut> chooseCut(ContractOp contract, bool gpu) {
   SmallVector<Label> labels = labelsOf(contract);
   auto summed =
       llvm::filter_to_vector(labels, [](Label label) { return label.role == LabelRole::summed && label.size > 1; });
+  if (summed.empty() || labels.size() >= abi::maxRank || contract->getParentOp()->hasAttr(parallelAttribute))
+    return std::nullopt;
   int64_t length = product(Shape(llvm::map_range(summed, [](Label label) { return label.size; })));
-  Tensor lhs = contract.getLhs(), rhs = contract.getRhs(), result = contract.getResult();
-  if (labels.size() >= abi::maxRank || contract->getParentOp()->hasAttr(parallelAttribute))
-    return {};
   bool batched = llvm::any_of(labels, [](Label label) { return label.role == LabelRole::batch && label.size > 1; });
-  int64_t most = partsWanted(result.numel(), length, batched, gpu);
-  if (most < 4)
-    return {};
-  const Label *cut = llvm::find_if(summed, [&](Label label) { return divisorBetween(label.size, 2, most); });
-  if (cut == summed.end())
-    return {};
+  if (auto cut = gpu || batched ? std::nullopt : cutBySamples(contract, summed[0]))
+    return cut;
+  int64_t most = partsWanted(contract.result().numel(), length, batched, gpu);
+  for (const Label &label : summed)
+    if (int64_t parts = divisorBetween(label.size, 2, most); parts != 0 && most >= 4)
+      return Cut{label.letter, parts};
+  return std::nullopt;
+}
 
+/// For a small result of a long sum, such as a convolution's weight gradient.
+static Tensor splitContraction(ContractOp contract, bool gpu) {
+  std::optional<Cut> cut = chooseCut(contract, gpu);
+  if (!cut)
+    return {};
   Equation equation = Equation::parse(contract.getEquation());
   StringRef letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   char fresh = letters[letters.find_first_not_of(contract.getEquation())];
   auto split = [&](Tensor operand, std::string &letters) {
     size_t dim = letters.find(cut->letter);
     letters.insert(dim, 1, fresh);
-    return splitDim(operand, dim, divisorBetween(cut->size, 2, most));
+    return splitDim(operand, dim, cut->parts);
   };
-  lhs = split(lhs, equation.lhs);
-  rhs = split(rhs, equation.rhs);
+  Tensor lhs = split(contract.getLhs(), equation.lhs), rhs = split(contract.getRhs(), equation.rhs);
   equation.result.insert(0, 1, fresh);
   return prim::reduce(Combiner::add, prim::contract(equation, lhs, rhs), {0});
 }
@@ -110,7 +146,7 @@ static Tensor splitContraction(ContractOp contract, bool gpu) {
 LogicalResult splitSums(ModuleOp module, const PassOptions &options) {
   rewriteOps(module, [&](Operation *op) {
     return TypeSwitch<Operation *, Tensor>(op)
-        .Case<ReduceOp>(splitReduction)
+        .Case([&](ReduceOp reduce) { return splitReduction(reduce, options.gpu); })
         .Case([&](ContractOp contract) { return splitContraction(contract, options.gpu); })
         .Default(Tensor());
   });

@@ -152,19 +152,6 @@ private:
     return prim::cast(sum, value.dtype());
   }
 
-  static Tensor withOperands(Operation *op, ArrayRef<Tensor> operands, Dims shape) {
-    Operation *copy = Scope::current().builder.clone(*op);
-    copy->setOperands(llvm::map_to_vector(operands, [](Tensor operand) { return operand.value(); }));
-    copy->getResult(0).setType(prim::tensorType(shape, dtypeOf(op->getResult(0).getType())));
-    return copy->getResult(0);
-  }
-
-  /// Views are redone inside, where they cost nothing.
-  static Tensor inside(Tensor value) {
-    Operation *view = value.value().getDefiningOp<View>();
-    return view ? withOperands(view, inside(view->getOperand(0)), value.shape()) : value;
-  }
-
   /// A last tile that runs over the end reads the last element again.
   Tensor lookUp(Tensor value, Dims dims) {
     Shape shape = shapeFor(value, dims), followed;
@@ -174,7 +161,7 @@ private:
       if (dim >= 0)
         indices.push_back(positions(shape, along, dim));
     }
-    return indices.empty() ? inside(value) : prim::gather(inside(value), indices, followed);
+    return indices.empty() ? redoViews(value) : prim::gather(redoViews(value), indices, followed);
   }
 
   Tensor contract(ContractOp op, Dims dims) {

@@ -2,7 +2,10 @@
 // a basis in which a tile of n by n results takes (n + 2)^2 products and not 9 n^2. Every step is a contraction.
 #include "ir/access.h"
 #include "ir/library/support/formulas.h"
+#include "ir/library/support/ops.h"
+#include "ir/loop.h"
 #include "ir/primitives.h"
+#include "ir/storage.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -11,6 +14,7 @@ namespace gradc {
 namespace {
 
 constexpr int64_t taps = 3;
+constexpr int64_t smallestGroup = 12, largestGroup = 26, fewestGroups = 4;
 
 /// The three changes of basis for `side` results, by Toom and Cook's interpolation at some points and at infinity.
 struct Bases {
@@ -59,6 +63,11 @@ int64_t tilesOf(ConvolveOp op, int64_t side) {
   return result.size(0) * llvm::divideCeil(result.size(2), side) * llvm::divideCeil(result.size(3), side);
 }
 
+/// Parallel loops do not nest in others.
+bool goesByGroups(ConvolveOp op, int64_t side) {
+  return tilesOf(op, side) >= fewestGroups * smallestGroup && isa<EntryOp>(op->getParentOp());
+}
+
 /// The side of the tiles, or zero if the plain convolution is as fast.
 int64_t chooseSide(ConvolveOp op, bool fixedFilters) {
   Tensor weight = op.operand(1);
@@ -67,34 +76,64 @@ int64_t chooseSide(ConvolveOp op, bool fixedFilters) {
       op.getGroups() != 1 || !ones(op.getStrides()) || !ones(op.getSpacings()) || !ones(op.getDilations()) ||
       op.result().numel() == 0 || weight.numel() == 0)
     return 0;
-  // In multiply-adds. Bringing an element from beyond the second-level cache takes as long as a dozen of them.
-  constexpr double fetch = 12, step = 8;
+  // In multiply-adds. A weight takes as long to arrive from memory as twenty of them, which go on meanwhile.
+  constexpr double fetch = 20, step = 8;
   double in = weight.size(1), out = weight.size(0);
-  double best = 0.85 * taps * taps * in * out * std::max<double>(tilesOf(op, 1), fetch);
+  auto filled = [](double channels) { return llvm::alignTo(channels, 16); };
+  double best = 0.9 * taps * taps * in * filled(out) * std::max<double>(tilesOf(op, 1), fetch);
   int64_t chosen = 0;
   for (int64_t side : {2, 4}) {
     double size = side + 2, tiles = tilesOf(op, side);
-    double products = in * out * (tiles + fetch + (fixedFilters ? 0 : 2 * (fetch + step)));
-    double changes = tiles * (2 * in + 1.5 * out) * (size + step + fetch / 2);
+    double products = in * filled(out) * (std::max(tiles + 4, fetch) + (fixedFilters ? 0 : 2 * (fetch + step)));
+    double changes = tiles * (2 * filled(in) + 1.5 * filled(out)) * (size + step + (goesByGroups(op, side) ? 0 : 6));
     if (double cost = size * size * (products + changes); cost < best)
       std::tie(best, chosen) = std::tie(cost, side);
   }
   return chosen;
 }
 
+/// From tiles of the image, [t, c, i, j], to tiles of the result, [t, p, q, f].
+Tensor convolveTiles(Tensor tiles, Tensor filters, const Bases &bases, StringRef t) {
+  auto step = [&](StringRef equation, Tensor lhs, Tensor rhs) {
+    return contract(llvm::join(llvm::split(equation, 't'), t), lhs, rhs);
+  };
+  tiles = step("bj,tajc->abtc", bases.image, step("ai,tcij->tajc", bases.image, tiles));
+  return step("bq,tpbf->tpqf", bases.result,
+              step("ap,abtf->tpbf", bases.result, step("abtc,abcf->abtf", tiles, filters)));
+}
+
+/// Many tiles go through all the steps a group at a time, while they are in cache. `windows` is [n, c, x, y, i, j].
+Tensor convolveGroups(Tensor windows, Tensor filters, const Bases &bases) {
+  Shape grid = sizesAt(windows, {0, 2, 3}), shape = sizesAt(windows, {0, 1, 4, 5});
+  int64_t count = product(grid);
+  int64_t groups = std::max<int64_t>(llvm::alignTo(llvm::divideCeil(count, largestGroup), 2), fewestGroups);
+  shape[0] = llvm::divideCeil(count, groups);
+  LoopOp loop = buildLoop(groups, false, {}, prim::iota({groups}, 0), [&](ArrayRef<Tensor>, ArrayRef<Tensor> group) {
+    // The last group may run over the end, where a gather reads the last sample again.
+    Tensor number = group[0] * shape[0] + prim::iota({shape[0]}, 0);
+    TensorList place(grid.size());
+    for (size_t dim : llvm::reverse(llvm::seq(grid.size()))) {
+      place[dim] = prim::broadcast(dim == 0 ? number : fmod(number, grid[dim]), shape, 0);
+      number = prim::apply<DivOp>(number, full_like(number, grid[dim]));
+    }
+    return TensorList{
+        convolveTiles(prim::gather(redoViews(windows), place, {-1, 1, -1, -1, 2, 3}), filters, bases, "t")};
+  });
+  loop->setAttr(parallelAttribute, UnitAttr::get(loop.getContext()));
+  return unflatten(narrow(flatten(loop.getResult(0), 0, 1), 0, 0, count), 0, grid);
+}
+
 Tensor winograd(ConvolveOp op, int64_t side) {
   Bases bases(side);
-  Shape shape = op.result().shape(), padded = shape;
+  Shape shape = op.result().shape();
   Shape counts{llvm::divideCeilSigned(shape[2], side), llvm::divideCeilSigned(shape[3], side)};
-  Tensor tiles =
+  Tensor windows =
       Sliding{Shape(op.getStarts()), {1, 1}, {side, side}, {1, 1}}.windows(op.operand(0), counts, {side + 2, side + 2});
-  tiles = contract("bj,nxyajc->abnxyc", bases.image, contract("ai,ncxyij->nxyajc", bases.image, tiles));
   Tensor filters = contract("bj,ajcf->abcf", bases.filter, contract("ai,fcij->ajcf", bases.filter, op.operand(1)));
-  Tensor products = contract("abnxyc,abcf->abnxyf", tiles, filters);
-  Tensor result = contract("bq,nxypbf->nfxpyq", bases.result, contract("ap,abnxyf->nxypbf", bases.result, products));
-  padded[2] = counts[0] * side;
-  padded[3] = counts[1] * side;
-  return prim::slice(prim::reshape(result, padded), shape, Shape(4, 0), Shape(4, 1));
+  Tensor tiles = goesByGroups(op, side) ? convolveGroups(windows, filters, bases)
+                                        : convolveTiles(movedim(windows, 1, 3), filters, bases, "nxy");
+  Tensor whole = flatten(flatten(prim::transpose(tiles, {0, 5, 1, 3, 2, 4}), 4, 5), 2, 3);
+  return prim::slice(whole, shape, Shape(4, 0), Shape(4, 1));
 }
 
 } // namespace

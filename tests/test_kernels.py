@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from support.commands import call, node, write_graph
+from support.commands import call, node, result, write_graph
 from support.programs import Program, declared, evaluate
 
 GPU = ("--target", "cuda")
@@ -68,6 +68,55 @@ def test_attention_by_tiles_matches_whole_scores(gradc, tmp_path, target):
     assert f"2x2x{queries}x{keys}xf32" not in plan
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_groups_of_short_rows(gradc, tmp_path, target, dtype):
+    shapes = {"a": (37, 70), "b": (3, 21, 33), "c": (2, 500), "d": (131, 19), "e": (5, 6, 16)}
+    data = {name: x.astype(dtype) for name, x in normal(0, **shapes).items()}
+    ops = {"soft": ("softmax", -1), "first": ("argmax", -1), "spread": ("var", -1)}
+    nodes = [node(f"{name}_{x}", op, x, dim) for name, (op, dim) in ops.items() for x in data]
+    results = evaluate(gradc, tmp_path / "rows", data, nodes, *target)
+    for name, x in data.items():
+        assert_close(results[f"soft_{name}"], np.exp(x) / np.exp(x).sum(-1, keepdims=True), name)
+        assert_close(results[f"spread_{name}"], x.var(-1, ddof=1), name)
+        assert (results[f"first_{name}"] == x.argmax(-1)).all()
+
+
+def test_steps_on_many_samples_match_unoptimised_ones(gradc, tmp_path):
+    """Large enough that gradients are summed by halves, the table is kept in halves, and results overwrite operands."""
+    nodes = [
+        node("table", "nn.Embedding", "words", num_embeddings=300, embedding_dim=72),
+        node("other", "embedding", "others", "table.weight"),
+        node("left", "mean", "table", 1),
+        node("right", "mean", "other", 1),
+        node("x", "add", "left", "right"),
+        node("norm", "nn.LayerNorm", "x", normalized_shape=[72]),
+        node("up", "nn.Linear", "norm", in_features=72, out_features=128),
+        node("active", "gelu", "up"),
+        node("pictures", "reshape", "active", [512, 8, 4, 4]),
+        node("conv", "nn.Conv2d", "pictures", in_channels=8, out_channels=20, kernel_size=3, padding=1),
+        node("even", "nn.BatchNorm2d", "conv", num_features=20),
+        node("pooled", "max_pool2d", "even", 2),
+        node("flat", "flatten", "pooled", 1),
+        node("logits", "nn.Linear", "flat", in_features=80, out_features=5),
+        node("loss", "cross_entropy", "logits", "target"),
+    ]
+    numbers = np.random.default_rng(0)
+    data = {name: numbers.integers(300, size=(512, 3)) for name in ("words", "others")}
+    data["target"] = numbers.integers(5, size=512)
+    np.savez(tmp_path / "data.npz", **data)
+    graph = {"inputs": declared(data), "nodes": nodes, "loss": "loss", "optimizer": {"name": "SGD", "lr": 0.5}}
+
+    def trained(*options):
+        path = write_graph(tmp_path / "model.json", **graph)
+        result(gradc, "train", path, tmp_path / "data.npz", "--epochs", 2, "--save", tmp_path / "state.npz", *options)
+        return dict(np.load(tmp_path / "state.npz"))
+
+    state, alone = trained("--threads", 3), trained("--threads", 1)
+    for name, plain in trained("-O0").items():
+        np.testing.assert_allclose(state[name], plain, atol=1e-5, err_msg=name)
+        np.testing.assert_array_equal(state[name], alone[name], name)
+
+
 def test_offsets_past_two_to_the_31(gradc, tmp_path):
     rows, width = 2**15 + 1, 2**16
     data = {"x": np.arange(rows).astype(np.int8)[:, None], "picks": np.array([0, 77, rows - 1])}
@@ -101,7 +150,7 @@ def test_contractions_in_bfloat16(gradc, tmp_path):
         assert np.linalg.norm(rounded[name] - exact) < 2**-7 * np.linalg.norm(exact), name
 
 
-@pytest.mark.parametrize(("image", "side"), [((2, 72, 23, 30), 4), ((1, 256, 10, 12), 2)])
+@pytest.mark.parametrize(("image", "side"), [((2, 72, 23, 30), 4), ((3, 30, 27, 19), 4), ((1, 256, 14, 14), 4), ((1, 512, 7, 9), 2)])
 def test_winograd_keeps_float32_accuracy(gradc, tmp_path, image, side):
     channels = image[1]
     data = normal(0, x=image, w=(channels + 9, channels, 3, 3))

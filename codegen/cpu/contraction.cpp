@@ -22,13 +22,19 @@ public:
 
   KernelNeeds run() {
     Shape sizes = columns;
-    sizes.insert(sizes.begin() + t.chunkPlace, t.chunks());
+    sizes.insert(sizes.begin() + t.groupPlace, t.groups);
+    sizes.push_back(t.chunksPerGroup);
     top.hoist(llvm::map_to_vector(stores, [](const Nest::Store *store) { return store->value; }));
     auto runTask = [&](Value task) {
       Values place = b.delinearize(task, sizes);
-      Value chunk = place[t.chunkPlace];
-      place.erase(place.begin() + t.chunkPlace);
-      auto emitWith = [&](int64_t count) { return [&, count] { emitTask(place, count, chunk); }; };
+      Value turn = place.pop_back_val(), chunk = b.add(b.multiply(place[t.groupPlace], t.chunksPerGroup), turn);
+      place.erase(place.begin() + t.groupPlace);
+      // The task before has left this panel packed, if the same thread did it.
+      Value packs = b.equals(b.integer(0), 0);
+      if (!blocked && t.chunksPerGroup > 1)
+        packs =
+            arith::OrIOp::create(b, b.equals(turn, 0), b.equals(arith::SubIOp::create(b, task, arguments.begin), 0));
+      auto emitWith = [&](int64_t count) { return [&, count] { emitTask(place, count, chunk, packs); }; };
       if (t.panels.wholeSteps() == t.panels.steps())
         emitWith(width)();
       else
@@ -38,7 +44,7 @@ public:
       forTasks(b, arguments, product(sizes), runTask);
     else
       b.loop(b.integer(0), b.integer(product(sizes)), runTask);
-    int64_t scratch = packedElements() + (blocked ? t.tilesPerChunk : 1) * t.tileRows() * width;
+    int64_t scratch = packedElements() + (blocked ? t.tilesPerChunk() : 1) * t.tileRows() * width;
     return {t.parallel ? product(sizes) : 1, scratch * abi::sizeOf(t.dtype)};
   }
 
@@ -55,17 +61,17 @@ private:
   };
 
   /// `place` has a position for each of `columns`.
-  void emitTask(ArrayRef<Value> place, int64_t count, Value chunk) {
+  void emitTask(ArrayRef<Value> place, int64_t count, Value chunk, Value packs) {
     Point point = top.at(t.others, place);
     Panel panel{b.multiply(place.back(), width), count};
-    Value firstTile = b.multiply(chunk, t.tilesPerChunk);
-    Value lastTile = b.min(b.add(firstTile, t.tilesPerChunk), t.tiles.pieces());
+    auto startOf = [&](Value number) { return b.divide(b.multiply(number, t.tiles.pieces()), t.chunks()); };
+    Value firstTile = startOf(chunk), lastTile = startOf(b.add(chunk, 1));
     Value sums = b.advance(arguments.scratch, element, b.integer(packedElements()));
     b.loop(b.integer(0), b.integer(t.blocks.pieces()), [&](Value blockNumber) {
       Piece block = t.blocks.piece(b, point, blockNumber);
       Value isLast = b.equals(blockNumber, t.blocks.pieces() - 1);
       Value toNext = t.streamsWeights ? distanceToNextBlock(place, blockNumber) : Value();
-      packPanel(block, panel);
+      b.when(packs, [&] { packPanel(block, panel); });
       b.loop(firstTile, lastTile, [&](Value tileNumber) {
         Value turn = b.createOrFold<arith::SubIOp>(tileNumber, firstTile);
         Work work{t.tiles.piece(b, block.point, tileNumber), block, panel,
@@ -87,7 +93,9 @@ private:
 
   int64_t lineElements() const { return 64 / abi::sizeOf(t.dtype); }
   /// The tiles of a chunk share out the cache lines in each row of the next block.
-  int64_t linesPerTile() const { return llvm::divideCeil(width, lineElements() * t.tilesPerChunk); }
+  int64_t linesPerTile() const {
+    return llvm::divideCeil(width, lineElements() * std::max<int64_t>(t.tiles.pieces() / t.chunks(), 1));
+  }
 
   /// The next block is this panel's, or else the first of the next panel.
   Value distanceToNextBlock(ArrayRef<Value> place, Value blockNumber) {
@@ -175,17 +183,17 @@ private:
     point.store(stores);
   }
 
+  /// Several registers at a time, which hides the latency of a long epilogue.
   void finishFromScratch(const Work &work) {
-    int64_t unrolled = nest.nodes.size() <= 12 ? 4 : 1, whole = work.panel.columns / t.lanes;
+    Sweep sweep{laneAxis, work.panel.columns, 4 * t.lanes};
     forPoints(work.tile, within(t.tiles), {}, [&](Point &row, Value number, ValueRange) {
-      auto finishVector = [&](Value vector, Lanes lanes) {
-        Value column = b.multiply(vector, t.lanes);
-        finish(row.along(laneAxis, b.add(work.panel.start, column), lanes),
-               b.load(b.advance(rowOf(work.slot, number), element, column), element, wholeLanes()));
-      };
-      b.loop(b.integer(0), b.integer(whole), [&](Value vector) { finishVector(vector, wholeLanes()); }, unrolled);
-      if (whole < vectorsOf(work.panel))
-        finishVector(b.integer(whole), lanesOf(work.panel, whole));
+      for (int64_t step : llvm::seq(sweep.steps())) {
+        Lanes lanes = step < sweep.wholeSteps() ? Lanes{sweep.width, sweep.width} : sweep.tail();
+        lanes.width = std::max(lanes.width, t.lanes);
+        Lanes saved{lanes.width, static_cast<int64_t>(llvm::alignTo(lanes.active, t.lanes))};
+        finish(row.along(laneAxis, work.panel.start, lanes, step * sweep.width),
+               b.load(rowOf(work.slot, number, step * sweep.width), element, saved));
+      }
       return Values();
     });
   }

@@ -1,21 +1,10 @@
 #include "codegen/cpu/lanes.h"
 
-#include "codegen/cpu/turning.h"
-
 using namespace mlir;
 
 namespace gradc::cpu {
 
 using Kind = Nest::Kind;
-
-bool LaneChoice::turns(const Nest &nest, const Nest::Node &node) const {
-  return turnedRow >= 0 && node.kind == Kind::load && node.operands.empty() &&
-         wantsTurning(nest, node.index, axis, turnedRow);
-}
-
-bool LaneChoice::turns(const Nest &nest, const Nest::Store &store) const {
-  return turnedRow >= 0 && store.combiner == Combiner::replace && wantsTurning(nest, store.address, axis, turnedRow);
-}
 
 /// How many lanes along `axis` fill a register.
 static int64_t nativeLanes(const Nest &nest, int axis, const Target &target) {
@@ -24,6 +13,18 @@ static int64_t nativeLanes(const Nest &nest, int axis, const Target &target) {
     if (node.axes & bitOf(axis) && node.dtype != DType::boolean)
       narrowest = std::min(narrowest, std::max<int64_t>(abi::sizeOf(node.dtype), 4));
   return target.vectorBytes / narrowest;
+}
+
+/// How many rows go through each pass together, with lanes along them. They must stay in the first-level cache.
+static int64_t groupOfRows(const Nest &nest, const Target &target) {
+  SmallVector<int> outer = nest.axesInOrder(false);
+  if (outer.empty())
+    return 1;
+  constexpr int64_t groupElements = 2048, fewestGroups = 4;
+  int64_t length = nest.points(nest.axesInOrder(true)), rows = nest.points(outer);
+  int64_t most = std::min({groupElements / length, nest.axes[outer.back()].extent, target.vectorBytes / 4,
+                           rows * length <= groupElements ? rows : rows / fewestGroups});
+  return llvm::bit_floor<uint64_t>(std::max<int64_t>(most, 1));
 }
 
 static double cyclesOf(const Nest &nest, const LaneChoice &choice) {
@@ -35,17 +36,20 @@ static double cyclesOf(const Nest &nest, const LaneChoice &choice) {
       axis < 0 ? 1 : 1.0 * Sweep{axis, nest.axes[axis].extent, choice.width}.steps() / nest.axes[axis].extent;
   bool inRow = axis >= 0 && nest.axes[axis].inner;
   double rows = nest.points(nest.axesInOrder(false));
-  double perRow = inRow ? rows : rows * share, perPoint = rows * nest.points(inner) * share, total = perPoint;
-  double turned = choice.turnedRow < 0 ? 0 : turningCycles(nest, choice.turnedRow, choice.width);
+  double perRow = inRow ? rows / choice.group : rows * share, perPoint = rows * nest.points(inner) * share,
+         total = perPoint;
   for (auto [number, node] : llvm::enumerate(nest.nodes)) {
     bool alongRow = llvm::any_of(inner, [&](int other) { return node.axes & bitOf(other); });
     double times = alongRow || node.kind == Kind::reduce ? perPoint : node.axes ? perRow : 1;
-    total += times * (choice.turns(nest, node) ? turned : cyclesFor(nest, number, axis, choice.width));
-    total += inRow && node.kind == Kind::reduce ? acrossLanesCycles * rows : 0;
+    auto turned = choice.turned(nest, node);
+    total += times * (turned ? turned->cycles(nest) : cyclesFor(nest, number, axis, choice.width));
+    total += inRow && node.kind == Kind::reduce ? acrossLanesCycles * perRow + 3 * rows : 0;
   }
-  for (const Nest::Store &store : nest.stores)
+  for (const Nest::Store &store : nest.stores) {
+    auto turned = choice.turned(nest, store);
     total += (store.inner ? perPoint : perRow) *
-             (choice.turns(nest, store) ? turned : cyclesFor(nest, store.address, axis, choice.width));
+             (turned ? turned->cycles(nest) : cyclesFor(nest, store.address, axis, choice.width));
+  }
   return total;
 }
 
@@ -55,9 +59,9 @@ static LaneChoice cheapestChoice(const Nest &nest, const Target &target) {
   for (int axis : llvm::reverse(outer))
     choices.push_back({axis, nativeLanes(nest, axis, target)});
   for (int axis : llvm::reverse(ArrayRef(inner).take_front(nest.sequential ? 0 : inner.size())))
-    choices.push_back({axis, nativeLanes(nest, axis, target)});
-  for (int axis : llvm::reverse(ArrayRef(outer).take_front(inner.size() == 1 ? outer.size() : 0)))
-    choices.push_back({axis, nativeLanes(nest, axis, target), inner[0]});
+    choices.push_back({.axis = axis, .width = nativeLanes(nest, axis, target), .group = groupOfRows(nest, target)});
+  for (int axis : llvm::reverse(ArrayRef(outer).take_front(inner.empty() ? 0 : outer.size())))
+    choices.push_back({axis, nativeLanes(nest, axis, target), /*turns=*/true});
   for (LaneChoice &choice : choices)
     choice.cycles = cyclesOf(nest, choice);
   return std::ranges::min(choices, {}, &LaneChoice::cycles);
@@ -72,14 +76,13 @@ LaneChoice chooseLanes(Nest &nest, const Target &target) {
       withRow.axes[axis].inner = true;
       for (Nest::Store &store : withRow.stores)
         store.inner = true;
-      if (LaneChoice choice = cheapestChoice(withRow, target);
-          choice.turnedRow >= 0 && choice.cycles < 0.75 * best.cycles) {
+      if (LaneChoice choice = cheapestChoice(withRow, target); choice.turns && choice.cycles < 0.75 * best.cycles) {
         best = choice;
         nest = std::move(withRow);
       }
     }
   }
-  if (best.axis < 0 || best.turnedRow >= 0)
+  if (best.axis < 0 || best.turns)
     return best;
 
   // Several registers at a time hide latency, until they no longer fit.

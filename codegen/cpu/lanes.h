@@ -1,7 +1,7 @@
 // Which axis a row kernel's vectors run along, and how wide they are.
 #pragma once
 
-#include "codegen/cpu/kernel.h"
+#include "codegen/cpu/turning.h"
 
 namespace gradc::cpu {
 
@@ -9,13 +9,17 @@ struct LaneChoice {
   /// -1 for scalars.
   int axis = -1;
   int64_t width = 1;
-  /// The row's axis if some accesses are turned, as in turning.h, or else -1.
-  int turnedRow = -1;
+  /// Whether accesses are turned where they can be.
+  bool turns = false;
+  /// With lanes along the row, how many rows go through each pass together.
+  int64_t group = 1;
   /// A guess, for the whole kernel.
   double cycles = 0;
 
-  bool turns(const Nest &nest, const Nest::Node &node) const;
-  bool turns(const Nest &nest, const Nest::Store &store) const;
+  /// `access` is a node or a store.
+  std::optional<TurnedRows> turned(const Nest &nest, const auto &access) const {
+    return turns ? TurnedRows::of(nest, access, axis, width) : std::nullopt;
+  }
 };
 
 /// An elementwise kernel that transposes is given a row here, so that it can be turned.

@@ -1,10 +1,13 @@
 // The schedule of every kernel but a contraction. At each point of the outer axes it passes over the inner ones, the
 // row, once for each stage of reductions. Vectors run along the row, or across neighbouring rows.
+//
+// A short row leaves a core waiting for its totals. So a group of rows goes through each pass together, and what is
+// computed once for each row is computed for all of them in one vector.
 #include "codegen/cpu/lanes.h"
-#include "codegen/cpu/turning.h"
 #include "codegen/row.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -18,13 +21,15 @@ struct Pass : RowPass {
   SmallVector<int> kept;
   /// What this pass reads back and does not compute.
   SmallVector<int> recalled;
+  /// What it needs from earlier reductions, once for each row.
+  SmallVector<int> totals;
 };
 
 class RowEmitter {
 public:
   RowEmitter(LoopBuilder &builder, const Nest &nest, const LaneChoice &choice, const KernelArguments &arguments)
       : b(builder), nest(nest), arguments(arguments), outer(nest.axesInOrder(false)), inner(nest.axesInOrder(true)),
-        laneAxis(choice.axis), width(choice.width), cycles(choice.cycles) {
+        laneAxis(choice.axis), width(choice.width), group(choice.group), cycles(choice.cycles) {
     for (int axis : inner)
       innerSet |= bitOf(axis);
     if (laneAxis >= 0) {
@@ -59,22 +64,25 @@ private:
   bool lanesAlongRow() const { return laneAxis >= 0 && nest.axes[laneAxis].inner; }
 
   SmallVector<Sweep> sweepsOver(ArrayRef<int> axes) const {
-    return llvm::map_to_vector(
-        axes, [&](int axis) { return Sweep{axis, nest.axes[axis].extent, axis == laneAxis ? width : 1}; });
+    return llvm::map_to_vector(axes, [&](int axis) {
+      return Sweep{axis, nest.axes[axis].extent,
+                   axis == laneAxis                    ? width
+                   : group > 1 && axis == outer.back() ? group
+                                                       : 1};
+    });
   }
 
   void planTurning(const LaneChoice &choice) {
-    auto room = [&](int buffer, const Index &address, DType dtype) {
-      TurnedRows rows{buffer, address, dtype, choice.turnedRow, scratchBytes, width};
-      scratchBytes += rows.bytes(nest);
+    auto placed = [&](TurnedRows rows) {
+      rows.offset = std::exchange(scratchBytes, scratchBytes + rows.bytes());
       return rows;
     };
     for (auto [number, node] : llvm::enumerate(nest.nodes))
-      if (choice.turns(nest, node))
-        turnedLoads.insert({number, room(node.buffer, node.index, node.dtype)});
+      if (auto rows = choice.turned(nest, node))
+        turnedLoads.insert({number, placed(*rows)});
     for (const Nest::Store &store : nest.stores)
-      if (choice.turns(nest, store))
-        turnedStores.insert({&store, room(store.buffer, store.address, nest.nodes[store.value].dtype)});
+      if (auto rows = choice.turned(nest, store))
+        turnedStores.insert({&store, placed(*rows)});
   }
 
   void planPasses() {
@@ -89,8 +97,13 @@ private:
       DenseSet<int> seen;
       for (SmallVector<int> pending = current.needs; !pending.empty();) {
         int node = pending.pop_back_val();
-        if (!alongRow(node) || !seen.insert(node).second)
+        if (!seen.insert(node).second)
           continue;
+        if (!alongRow(node)) {
+          if (nest.nodes[node].stage > 0)
+            current.totals.push_back(node);
+          continue;
+        }
         Pass *first = nest.nodes[node].root ? computedIn.try_emplace(node, &current).first->second : &current;
         if (first == &current) {
           llvm::append_range(pending, nest.inputsOf(node));
@@ -106,11 +119,31 @@ private:
     auto stored = llvm::find_if(first.stores, [&](const Nest::Store *store) { return store->value == node; });
     if (stored != first.stores.end()) {
       storedAt[node] = *stored;
-    } else if (scratchAt.try_emplace(node, scratchBytes).second) {
+    } else if (!scratchAt.contains(node)) {
       first.kept.push_back(node);
-      int64_t slots = Partition::stepsOf(sweepsOver(inner)) * width;
-      scratchBytes += llvm::alignTo(slots * abi::sizeOf(nest.nodes[node].dtype), 64);
+      scratchAt[node] = reserve(node, group * rowSlots());
     }
+  }
+
+  int64_t rowSlots() const { return Partition::stepsOf(sweepsOver(inner)) * width; }
+
+  /// A place in scratch memory for some elements of `node`.
+  int64_t reserve(int node, int64_t elements) {
+    return std::exchange(scratchBytes,
+                         scratchBytes + llvm::alignTo(elements * abi::sizeOf(nest.nodes[node].dtype), 64));
+  }
+
+  Value scratchElement(int node, int64_t place, Value number) {
+    return b.advance(b.bytesAfter(arguments.scratch, place), b.elements.memoryType(nest.nodes[node].dtype), number);
+  }
+
+  void save(int node, Value value, Value pointer, Lanes lanes) {
+    b.store(b.elements.toMemory(value, nest.nodes[node].dtype), pointer, lanes);
+  }
+
+  Value restore(int node, Value pointer, Lanes lanes) {
+    DType dtype = nest.nodes[node].dtype;
+    return b.elements.fromMemory(b.load(pointer, b.elements.memoryType(dtype), lanes), dtype);
   }
 
   /// Each step along the row has a whole vector's room, so no access needs a mask.
@@ -118,9 +151,8 @@ private:
     Index slot;
     for (Sweep sweep : sweepsOver(inner))
       slot = slot * (sweep.steps() * sweep.width) + Index::of(sweep.axis);
-    Value start = b.bytesAfter(arguments.scratch, scratchAt.at(node));
-    return b.advance(start, b.elements.memoryType(nest.nodes[node].dtype),
-                     point.offset(slot * (lanesAlongRow() ? 1 : width)));
+    Value number = point.offset(slot * (lanesAlongRow() ? 1 : width));
+    return scratchElement(node, scratchAt.at(node), member ? b.add(number, b.multiply(member, rowSlots())) : number);
   }
 
   Lanes keptLanes(const Point &point, int node) const {
@@ -133,7 +165,7 @@ private:
     Lanes lanes = keptLanes(point, node);
     const Nest::Store *store = storedAt.lookup(node);
     if (!store)
-      return b.elements.fromMemory(b.load(scratchFor(point, node), b.elements.memoryType(dtype), lanes), dtype);
+      return restore(node, scratchFor(point, node), lanes);
     Value loaded = turnedStores.contains(store) ? turnedStores.find(store)->second.load(b, point, arguments.scratch)
                                                 : point.load(store->buffer, store->address, dtype);
     return lanes.width == point.lanes().width ? loaded : vector::ExtractOp::create(b, loaded, 0);
@@ -161,24 +193,66 @@ private:
     return sums;
   }
 
+  /// Those of a row's totals, before its lanes are combined.
+  Lanes totalLanes(const Point &row) const {
+    if (!lanesAlongRow())
+      return row.lanes();
+    Sweep sweep = sweepsOver(inner).back();
+    return sweep.wholeSteps() > 0 ? Lanes{width, width} : sweep.tail();
+  }
+
+  Values emitPass(Point &row, const Pass &pass) {
+    for (int node : pass.recalled)
+      row.redirect(node, [this, node](Point &point) { return recall(point, node); });
+    return emitInner(row, pass, sweepsOver(inner), identities(pass, totalLanes(row)));
+  }
+
+  /// `rows` has a lane for each row of a group.
+  void emitPassOfGroup(Point &rows, const Pass &pass) {
+    Lanes all{rows.lanes().width, rows.lanes().width};
+    int64_t kept = std::min(totalLanes(rows).width, b.target.vectorBytes / 4);
+    DenseMap<int, int64_t> places;
+    for (int node : pass.totals) {
+      places[node] = reserve(node, group);
+      save(node, rows.vector(node), scratchElement(node, places[node], b.integer(0)), all);
+    }
+    for (int node : pass.reductions)
+      places[node] = reserve(node, group * kept);
+    auto totalOf = [&](int node, Value number) { return scratchElement(node, places[node], b.multiply(number, kept)); };
+
+    b.loop(b.integer(0), b.integer(rows.lanes().active), [&](Value number) {
+      llvm::SaveAndRestore current(member, number);
+      Point row = rows.inLane(number);
+      for (int node : pass.totals)
+        row.define(node, restore(node, scratchElement(node, places[node], number), {}));
+      Values totals = emitPass(row, pass);
+      for (auto [node, total] : llvm::zip_equal(pass.reductions, totals))
+        save(node, acrossLanes(b, nest.nodes[node], {total}, kept), totalOf(node, number), {kept, kept});
+    });
+    for (int node : pass.reductions) {
+      Values totals(all.width, identityOf(b, nest.nodes[node], {kept, kept}));
+      for (int64_t lane : llvm::seq(rows.lanes().active))
+        totals[lane] = restore(node, totalOf(node, b.integer(lane)), {kept, kept});
+      rows.define(node, acrossLanes(b, nest.nodes[node], totals));
+    }
+  }
+
   void emitRow(Point &row) {
-    SmallVector<Sweep> sweeps = sweepsOver(inner);
-    Lanes lanes = !lanesAlongRow()                 ? row.lanes()
-                  : sweeps.back().wholeSteps() > 0 ? Lanes{width, width}
-                                                   : sweeps.back().tail();
     for (const auto &[node, rows] : turnedLoads) {
-      rows.fill(b, nest, row, arguments.scratch);
+      rows.fill(b, row, arguments.scratch);
       row.redirect(node, [this, &turned = rows](Point &point) { return turned.load(b, point, arguments.scratch); });
     }
     for (const Pass &pass : passes) {
-      for (int node : pass.recalled)
-        row.redirect(node, [this, node](Point &point) { return recall(point, node); });
-      Values totals = emitInner(row, pass, sweeps, identities(pass, lanes));
+      if (group > 1) {
+        emitPassOfGroup(row, pass);
+        continue;
+      }
+      Values totals = emitPass(row, pass);
       for (auto [node, total] : llvm::zip_equal(pass.reductions, totals))
-        row.define(node, lanesAlongRow() ? acrossLanes(b, nest.nodes[node], total) : total);
+        row.define(node, lanesAlongRow() ? acrossLanes(b, nest.nodes[node], {total}) : total);
     }
     for (const auto &[store, rows] : turnedStores)
-      rows.drain(b, nest, row, arguments.scratch);
+      rows.drain(b, row, arguments.scratch);
     row.store(storesAfterRow(nest));
   }
 
@@ -222,8 +296,7 @@ private:
         point.define(node, next.back());
     }
     for (int node : pass.kept)
-      b.store(b.elements.toMemory(point.value(node), nest.nodes[node].dtype), scratchFor(point, node),
-              keptLanes(point, node));
+      save(node, point.value(node), scratchFor(point, node), keptLanes(point, node));
     SmallVector<const Nest::Store *> direct;
     for (const Nest::Store *store : pass.stores) {
       if (auto turned = turnedStores.find(store); turned != turnedStores.end())
@@ -241,7 +314,9 @@ private:
   SmallVector<int> outer, inner;
   AxisSet innerSet = 0;
   int laneAxis;
-  int64_t width;
+  int64_t width, group;
+  /// Which row of its group is being emitted.
+  Value member;
   double cycles;
   Partition tasks;
 

@@ -74,34 +74,46 @@ static Tiling::Packing choosePacking(const Nest &nest, const Tiling &tiling, Arr
   return sprawls && tiling.tiles.pieces() >= 16 ? Tiling::Packing::copy : Tiling::Packing::none;
 }
 
-static void chooseTasks(const Nest &nest, Tiling &tiling) {
+/// How many chunks the tiles are cut into.
+static int64_t chooseChunks(const Nest &nest, const Tiling &tiling) {
   int64_t columns = nest.points(tiling.others) * tiling.panels.steps(), tiles = tiling.tiles.pieces();
-  // Each chunk packs its panel anew.
-  bool packs = tiling.packing != Tiling::Packing::none;
-  int64_t wanted = !tiling.parallel                   ? 1
-                   : !packs                           ? (tiles >= 64 ? 64 : 8)
-                   : tiles * tiling.tileRows() >= 512 ? 16
-                                                      : columns % 2 + 1;
-  int64_t chunks = std::min<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(wanted, columns)), tiles);
-  if (packs && tiling.parallel && columns % 2 == 1 && columns < 8)
-    chunks = std::min<int64_t>(std::max<int64_t>(chunks, 2), tiles);
-  tiling.tilesPerChunk = llvm::divideCeil(tiles, chunks);
+  // Each chunk of a long sum packs its panel anew.
+  bool repacks = tiling.packing != Tiling::Packing::none && tiling.blocks.pieces() > 1;
+  int64_t wanted = !tiling.parallel ? 1 : !repacks ? (tiles >= 64 ? 64 : 8) : tiles * tiling.tileRows() >= 512 ? 16 : 1;
+  int64_t chunks = llvm::divideCeil(wanted, columns);
+  if (tiling.parallel && columns % 2 == 1 && columns < 32)
+    chunks = std::max<int64_t>(chunks, 2);
   // Between blocks, a chunk's partial sums wait in scratch memory.
   if (tiling.blocks.pieces() > 1)
-    tiling.tilesPerChunk = std::min<int64_t>(tiling.tilesPerChunk, 512 / tiling.tileRows());
+    chunks = std::max<int64_t>(chunks, llvm::divideCeil(tiles, 512 / tiling.tileRows()));
+  return std::min<int64_t>(llvm::PowerOf2Ceil(chunks), tiles);
+}
 
-  // Each thread should keep to its own part of whatever is largest, and of weights that it updates.
-  auto bColumns =
-      nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
-  bool rowsFirst = !nest.writesState() && tiles * tiling.tileRows() > nest.points(bColumns);
+/// Each thread should keep to its own rows, as in other kernels, unless B is the larger and cannot stream past them.
+static void chooseTasks(const Nest &nest, Tiling &tiling) {
   const Nest::Node &load = nest.nodes[tiling.b];
   Value weights = nest.buffers[load.buffer].tensor;
-  int64_t weightBytes = stateBehind(weights) ? bytesOf(weights.getType()) : 0;
-  size_t batches = llvm::count_if(tiling.others, [&](int axis) { return nest.axes[axis].role == LabelRole::batch; });
-  tiling.chunkPlace = !rowsFirst                                         ? tiling.others.size() + 1
-                      : weightBytes > 0 && weightBytes <= 2 * panelBytes ? 0
-                                                                         : batches;
+  bool state = stateBehind(weights);
+  int64_t weightBytes = state ? bytesOf(weights.getType()) : 0, rows = Partition::stepsOf(tiling.tiles.sweeps);
   tiling.streamsWeights = weightBytes > panelBytes && nest.stride(load.index, tiling.panels.axis) == 1;
+
+  int64_t chunks = chooseChunks(nest, tiling);
+  auto bColumns =
+      nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
+  bool streams = state && rows >= 128;
+  if (nest.writesState() || (rows <= nest.points(bColumns) && !streams)) {
+    tiling.chunksPerGroup = chunks;
+    return;
+  }
+  // A group's rows stay in the second-level cache while the panels pass.
+  int64_t rowBytes =
+      rows * std::min<int64_t>(Partition::stepsOf(tiling.blocks.sweeps), 1024) * abi::sizeOf(tiling.dtype);
+  int64_t fewest = llvm::PowerOf2Ceil(std::max<int64_t>(rowBytes / (2 * panelBytes), tiling.parallel ? 2 : 1));
+  bool reusesPanels = tiling.packing != Tiling::Packing::none || tiling.streamsWeights;
+  tiling.groups = std::min(reusesPanels ? fewest : std::max(fewest, chunks), tiling.tiles.pieces());
+  tiling.chunksPerGroup = llvm::divideCeil(chunks, tiling.groups);
+  size_t batches = llvm::count_if(tiling.others, [&](int axis) { return nest.axes[axis].role == LabelRole::batch; });
+  tiling.groupPlace = state && weightBytes <= 2 * panelBytes ? 0 : batches;
 }
 
 Tiling chooseTiling(const Nest &nest, const Target &target) {

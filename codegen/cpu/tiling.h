@@ -28,15 +28,17 @@ struct Tiling {
   /// packed, and a block counts pairs.
   bool pairs = false;
 
-  /// A task takes a chunk of tiles through one panel.
-  int64_t tilesPerChunk;
-  /// Tasks count through the other axes and then the panels, with the chunks at this place among them.
-  size_t chunkPlace;
+  /// A task takes a chunk of tiles through one panel. The chunks come in groups.
+  int64_t groups = 1, chunksPerGroup = 1;
+  /// Tasks count through the other axes, the panels and a group's chunks, with the groups at this place among them.
+  size_t groupPlace = 0;
   bool parallel;
   /// B is weights that will not be in cache, so each block is prefetched during the one before.
   bool streamsWeights;
 
-  int64_t chunks() const { return llvm::divideCeil(tiles.pieces(), tilesPerChunk); }
+  int64_t chunks() const { return groups * chunksPerGroup; }
+  /// At most.
+  int64_t tilesPerChunk() const { return llvm::divideCeil(tiles.pieces(), chunks()); }
   int64_t tileRows() const { return tiles.size * Partition::stepsOf(tiles.whole()); }
   int64_t blockDepth() const { return blocks.size * Partition::stepsOf(blocks.whole()); }
 };

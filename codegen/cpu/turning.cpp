@@ -21,18 +21,44 @@ void transpose(LoopBuilder &b, MutableArrayRef<Value> rows) {
   }
 }
 
-bool wantsTurning(const Nest &nest, const Index &address, int laneAxis, int rowAxis) {
-  return nest.axes[rowAxis].extent <= longestRow && nest.stride(address, rowAxis) == 1 &&
-         std::abs(nest.stride(address, laneAxis).value_or(0)) > 1 && nest.pickersOf(address).empty();
+static std::optional<TurnedRows> turned(const Nest &nest, int buffer, DType dtype, const Index &address, int laneAxis,
+                                        int64_t width) {
+  Index within;
+  for (int axis : nest.axesInOrder(true)) {
+    std::optional<int64_t> stride = nest.stride(address, axis);
+    if (!stride || *stride < 0)
+      return std::nullopt;
+    within = within + Index::of(axis) * *stride;
+  }
+  int64_t length = 1;
+  for (auto [axis, stride] : within.terms())
+    length += (nest.axes[axis].extent - 1) * stride;
+  if (length == 1 || length > longestRow || std::abs(nest.stride(address, laneAxis).value_or(0)) <= 1 ||
+      !nest.pickersOf(address).empty())
+    return std::nullopt;
+  return TurnedRows{buffer, dtype, address - within, within, length, width};
 }
 
-double turningCycles(const Nest &nest, int rowAxis, int64_t lanes) {
-  int64_t length = nest.axes[rowAxis].extent;
-  return 1.5 + 2.5 * llvm::alignTo(length, lanes) / length;
+std::optional<TurnedRows> TurnedRows::of(const Nest &nest, const Nest::Node &load, int laneAxis, int64_t width) {
+  if (load.kind != Nest::Kind::load || !load.operands.empty())
+    return std::nullopt;
+  auto rows = turned(nest, load.buffer, load.dtype, load.index, laneAxis, width);
+  return rows && rows->length <= 2 * nest.points(nest.axesInOrder(true)) ? rows : std::nullopt;
 }
 
-int64_t TurnedRows::bytes(const Nest &nest) const {
-  return llvm::alignTo(nest.axes[rowAxis].extent * width * abi::sizeOf(dtype), 64);
+std::optional<TurnedRows> TurnedRows::of(const Nest &nest, const Nest::Store &store, int laneAxis, int64_t width) {
+  auto rows = turned(nest, store.buffer, nest.nodes[store.value].dtype, store.address, laneAxis, width);
+  bool whole = rows && rows->length == nest.points(nest.axesInOrder(true));
+  return whole && store.combiner == Combiner::replace ? rows : std::nullopt;
+}
+
+double TurnedRows::cycles(const Nest &nest) const {
+  return 1.5 + 2.5 * llvm::alignTo(length, width) / nest.points(nest.axesInOrder(true));
+}
+
+Value TurnedRows::inTensor(LoopBuilder &b, const Point &rows, int64_t lane, Value position) const {
+  Type element = b.elements.memoryType(dtype);
+  return b.advance(rows.inLane(lane).pointers(buffer, start, element), element, position);
 }
 
 Value TurnedRows::slot(LoopBuilder &b, Value scratch, Value position) const {
@@ -46,40 +72,39 @@ static void forSquares(LoopBuilder &b, int64_t length, int64_t side, function_re
     body(b.integer(length / side * side), length % side);
 }
 
-void TurnedRows::fill(LoopBuilder &b, const Nest &nest, const Point &rows, Value scratch) const {
+void TurnedRows::fill(LoopBuilder &b, const Point &rows, Value scratch) const {
   Type element = b.elements.memoryType(dtype);
-  forSquares(b, nest.axes[rowAxis].extent, width, [&](Value first, int64_t length) {
+  forSquares(b, length, width, [&](Value first, int64_t count) {
     Values square(width, b.zeros(VectorType::get(width, element)));
     for (int64_t lane : llvm::seq(rows.lanes().active))
-      square[lane] =
-          b.load(rows.inLane(lane).at(rowAxis, first).pointers(buffer, address, element), element, {width, length});
+      square[lane] = b.load(inTensor(b, rows, lane, first), element, {width, count});
     transpose(b, square);
-    for (int64_t i : llvm::seq(length))
+    for (int64_t i : llvm::seq(count))
       b.store(square[i], slot(b, scratch, b.add(first, i)), {width, width});
   });
 }
 
-void TurnedRows::drain(LoopBuilder &b, const Nest &nest, const Point &rows, Value scratch) const {
+void TurnedRows::drain(LoopBuilder &b, const Point &rows, Value scratch) const {
   Type element = b.elements.memoryType(dtype);
-  forSquares(b, nest.axes[rowAxis].extent, width, [&](Value first, int64_t length) {
+  forSquares(b, length, width, [&](Value first, int64_t count) {
     Values square(width, b.zeros(VectorType::get(width, element)));
-    for (int64_t i : llvm::seq(length))
+    for (int64_t i : llvm::seq(count))
       square[i] = b.load(slot(b, scratch, b.add(first, i)), element, {width, width});
     transpose(b, square);
     for (int64_t lane : llvm::seq(rows.lanes().active))
-      b.store(square[lane], rows.inLane(lane).at(rowAxis, first).pointers(buffer, address, element), {width, length});
+      b.store(square[lane], inTensor(b, rows, lane, first), {width, count});
   });
 }
 
 Value TurnedRows::load(LoopBuilder &b, Point &point, Value scratch) const {
   Lanes lanes{point.lanes().width, point.lanes().width};
-  Value pointer = slot(b, scratch, point.offset(Index::of(rowAxis)));
+  Value pointer = slot(b, scratch, point.offset(within));
   return b.elements.fromMemory(b.load(pointer, b.elements.memoryType(dtype), lanes), dtype);
 }
 
 void TurnedRows::store(LoopBuilder &b, Point &point, Value scratch, Value value) const {
   Lanes lanes{point.lanes().width, point.lanes().width};
-  b.store(b.elements.toMemory(value, dtype), slot(b, scratch, point.offset(Index::of(rowAxis))), lanes);
+  b.store(b.elements.toMemory(value, dtype), slot(b, scratch, point.offset(within)), lanes);
 }
 
 } // namespace gradc::cpu

@@ -173,7 +173,8 @@ private:
         });
       }
       for (auto [node, total] : llvm::zip_equal(pass.reductions, totals)) {
-        Value result = acrossTeam(block, nest.nodes[node], alongRow ? acrossLanes(b, nest.nodes[node], total) : total);
+        Value result =
+            acrossTeam(block, nest.nodes[node], alongRow ? acrossLanes(b, nest.nodes[node], {total}) : total);
         row.define(node, result);
         for (Point &point : kept)
           point.define(node, result);

@@ -1,8 +1,9 @@
 // Fork and join for kernels that take microseconds.
 //
 // Each thread has a contiguous share of a job's tasks, the same from kernel to kernel, so that its rows stay in its
-// cache. It claims that share in a few shrinking chunks, and then claims what others have not reached. The caller
-// sweeps every share, so it never waits for a thread that is asleep or has no processor.
+// cache. It claims three quarters of that share, and then the rest. Rows that change cores are slow both now and in the
+// next kernel, so a thread helps another only after some waiting. The caller takes at once any share that has not been
+// begun, so it never waits for a thread that is asleep or has no processor.
 #include "runtime/core/pool.h"
 
 #include "runtime/core/memory.h"
@@ -11,12 +12,12 @@
 namespace gradc::core {
 namespace {
 
-constexpr int64_t chunksPerShare = 4;
+constexpr int64_t chunksPerShare = 2;
 /// How many others a worker helps. If all looked at every share, the traffic would grow with the square of the threads.
 constexpr int neighbours = 4;
 /// Waking a sleeper takes as long as several kernels, so workers stay awake through the gaps in and between calls.
 constexpr int64_t patienceNanoseconds = 1'000'000;
-constexpr int spinsPerLook = 512;
+constexpr int spinsPerLook = 512, looksBeforeHelping = 2;
 
 template <typename T>
 class Atomic {
@@ -108,9 +109,12 @@ public:
 
     delegated += job.tasks;
     for (int share = 0; share < threads; ++share)
-      delegated -= drain(job, share, scratch);
+      if (share == 0 || worker(share).claimed.load() <= (job.number - 1) * chunksPerShare)
+        delegated -= drain(job, share, scratch);
     for (int64_t spins = 1; finished.load() != delegated; ++spins) {
       relax();
+      for (int share = 1; spins == looksBeforeHelping * spinsPerLook && share < threads; ++share)
+        delegated -= drain(job, share, scratch);
       if (spins % (8 * spinsPerLook) == 0)
         system::yield();
     }
@@ -129,8 +133,7 @@ private:
     int64_t limit = job.number * chunksPerShare, done = 0;
     Atomic<int64_t> &claimed = worker(share).claimed;
     for (int64_t next = claimed.load(); next < limit;) {
-      // Each chunk is half of what remains, and the last is the rest.
-      int64_t remaining = size >> (next % chunksPerShare), after = next + 1 == limit ? 0 : remaining / 2;
+      int64_t remaining = next + 1 == limit ? size / 4 : size, after = next + 1 == limit ? 0 : size / 4;
       int64_t following = after == 0 ? limit : next + 1;
       if (!claimed.replace(next, following))
         continue;
@@ -149,20 +152,30 @@ private:
       // These may already belong to a later job, but then no claim succeeds.
       Job job{number, pool.kernel.load(), pool.buffers.load(), pool.tasks.load()};
       __builtin_prefetch(static_cast<const void *>(job.buffers));
-      for (int step = 0; step <= neighbours && step < pool.threads; ++step)
+      for (int step = 0; step <= neighbours && step < pool.threads; ++step) {
         if (int64_t done = pool.drain(job, (self.index + step) % pool.threads, self.scratch))
           pool.finished.add(done);
+        if (step == 0 && pool.watch(number, looksBeforeHelping * spinsPerLook) != number)
+          break;
+      }
     }
     return nullptr;
   }
 
+  /// The number of the job after `last`, or `last` if none comes so soon.
+  int64_t watch(int64_t last, int spins) {
+    for (; spins > 0; --spins) {
+      if (int64_t number = posted.load(); number != last)
+        return number;
+      relax();
+    }
+    return last;
+  }
+
   int64_t awaitJobAfter(int64_t last) {
     for (int64_t deadline = 0;;) {
-      for (int spins = 0; spins < spinsPerLook; ++spins) {
-        if (int64_t number = posted.load(); number != last)
-          return number;
-        relax();
-      }
+      if (int64_t number = watch(last, spinsPerLook); number != last)
+        return number;
       if (deadline == 0) {
         deadline = system::nanoseconds() + patienceNanoseconds;
       } else if (system::nanoseconds() > deadline) {

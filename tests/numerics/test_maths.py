@@ -81,6 +81,15 @@ def test_errors_stay_within_four_ulp(gradc, tmp_path, exact, dtype):
             assert errors[worst] <= (0 if name == "fmod" else LIMIT), (name, cpu, x[worst], y[worst], actual[worst])
 
 
+@pytest.mark.parametrize(("dtype", "end"), [("float32", 12), ("float64", 37)])
+def test_gelu_keeps_its_digits_in_the_tail(gradc, tmp_path, exact, dtype, end):
+    x = np.linspace(-end, end, 20_000).astype(dtype)
+    expected = x * exact("erfc", -x / np.sqrt(np.longdouble(2))) / 2
+    actual = evaluate(gradc, tmp_path / "gelu", {"x": x}, [node("y", "gelu", "x")])["y"]
+    # Rounding x to a neighbour moves the result by x^2 units.
+    assert (errors_in_ulp(actual, expected) <= 8 + x**2 / 2).all()
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_whole_powers_are_exact(gradc, tmp_path, dtype):
     pairs = [(x, y) for x in range(-20, 21) for y in range(25) if abs(x) ** y < 1 / np.finfo(dtype).eps]

@@ -42,3 +42,16 @@ graph.entry "long_product" ["a", "b"] -> ["y"] {
   %y = graph.contract "km,kn->mn" %a, %b : (tensor<65536x8xf32>, tensor<65536x8xf32>) -> tensor<8x8xf32>
   graph.yield %y : tensor<8x8xf32>
 }
+
+// -----
+
+// A weight's gradient is summed over each half of the samples, unless its parts would be as large as its operands.
+// CHECK-LABEL: "by_samples"
+// CHECK: graph.contract "akm,akn->amn" {{.*}} -> tensor<2x128x128xf32>
+// CHECK: graph.contract "km,kn->mn" {{.*}} -> tensor<512x512xf32>
+graph.entry "by_samples" ["a", "b"] -> ["y", "z"] {
+^bb0(%a: tensor<512x128xf32>, %b: tensor<128x512xf32>):
+  %y = graph.contract "km,kn->mn" %a, %a : (tensor<512x128xf32>, tensor<512x128xf32>) -> tensor<128x128xf32>
+  %z = graph.contract "km,kn->mn" %b, %b : (tensor<128x512xf32>, tensor<128x512xf32>) -> tensor<512x512xf32>
+  graph.yield %y, %z : tensor<128x128xf32>, tensor<512x512xf32>
+}

@@ -1,7 +1,9 @@
 // RUN: gradc-opt --winograd --split-input-file %s | FileCheck %s
 
 // CHECK-LABEL: "forward"
-// CHECK: graph.contract "abnxyc,abcf->abnxyf" {{.*}} -> tensor<6x6x1x7x7x128xf32>
+// The 49 tiles go by groups.
+// CHECK: graph.loop 4 {{.*}} {parallel}
+// CHECK: graph.contract "abtc,abcf->abtf" {{.*}} -> tensor<6x6x13x128xf32>
 // CHECK-NOT: graph.convolve
 graph.state parameter @w : tensor<128x128x3x3xf32>
 graph.entry "forward" ["x"] -> ["y"] {
