@@ -7,6 +7,8 @@
 #include "compiler/output/files.h"
 #include "compiler/output/interface.h"
 #include "ir/error.h"
+#include "passes/debug/non_finite.h"
+#include "passes/debug/values.h"
 #include "passes/debug/widen.h"
 #include "runtime/shell/options.h"
 #include "version.h"
@@ -76,6 +78,7 @@ public:
     command.add_option("-O", level, "0 turns off simplifying, fusion and layouts (default 1)")
         ->check(CLI::Range(0, 1).description(""))
         ->type_name("LEVEL");
+    command.add_flag("--check-nan", checksNan, "fail a call at the first node that makes a NaN or an infinity");
     addTrainingOptions(command);
   }
 
@@ -98,6 +101,8 @@ public:
     mlir::OwningOpRef<mlir::ModuleOp> graph = specialize(builder(), sizes());
     if (!modelName.empty())
       graph->setSymName(modelName);
+    if (checksNan)
+      askForNanChecks(*graph);
     return graph;
   }
 
@@ -177,6 +182,7 @@ private:
   TrainingOptions training;
   std::string modelName, cpu, triple, device = "cpu", architecture, precision = "float32";
   int level = 1;
+  bool checksNan = false;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
 };
 
@@ -189,7 +195,7 @@ std::vector<char *> argumentVector(Strings &arguments) {
 }
 
 /// Compiles what `command` needs, and becomes the executable.
-void startModel(Source &source, const shell::Command &command, const Strings &rest) {
+void startModel(Source &source, const shell::Command &command, const Strings &rest, const Strings &printed) {
   Strings arguments{"gradc", command.name};
   llvm::append_range(arguments, rest);
   std::vector<char *> argv = argumentVector(arguments);
@@ -197,6 +203,8 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
 
   CompileOptions options = source.options();
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
+  if (!printed.empty())
+    exposeValues(*graph, parsed.entry, printed);
   if (parsed.gradients) {
     parsed.entry = "gradients";
     widenFloats(*graph);
@@ -279,10 +287,14 @@ private:
   void addModelCommand(const shell::Command &model) {
     CLI::App &command = *app.add_subcommand(model.name, model.summary);
     source.addOptions(command);
+    if (model.name == llvm::StringRef("run"))
+      command.add_option("--print", printed, "also give this value: a name, NAME.grad, or a pattern with *")
+          ->type_name("NAME")
+          ->allow_extra_args(false);
     command.allow_extras();
     command.footer("GRAPH is compiled, or found in the cache. What follows it goes to the executable.\n\n" +
                    shell::helpFor(model));
-    command.callback([this, &command, &model] { startModel(source, model, command.remaining()); });
+    command.callback([this, &command, &model] { startModel(source, model, command.remaining(), printed); });
   }
 
   void addInspect() {
@@ -333,6 +345,7 @@ private:
   Source source;
   std::string output, depfile, emit = "exe", stage = "graph";
   std::optional<std::string> onlyEntry;
+  Strings printed;
   bool markdown = false, printPrefix = false, externalWeights = false;
 };
 

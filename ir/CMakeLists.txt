@@ -22,6 +22,7 @@ gradc_library(gradc_ir SOURCES
   index.cpp
   kernel_facts.cpp
   loop.cpp
+  names.cpp
   origin.cpp
   primitives.cpp
   storage.cpp

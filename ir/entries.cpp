@@ -1,5 +1,6 @@
 // Cuts each entry point from the model's one body: the ops that its results need, with its mode chosen.
 #include "ir/model.h"
+#include "ir/names.h"
 #include "ir/primitives.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -68,6 +69,9 @@ public:
     for (const Named &write : writes)
       WriteOp::create(builder, write.value.value().getLoc(), copyOf(write.value), write.name);
     YieldOp::create(builder, location, llvm::map_to_vector(outputs, [&](const Named &v) { return copyOf(v.value); }));
+    for (const Named &named : model.values)
+      if (Value copy = copies.lookupOrNull(resolve(named.value.value())); copy && !outputs.empty())
+        addName(copy, named.name);
   }
 
 private:
@@ -120,6 +124,7 @@ public:
     initialize();
     builder.setInsertionPointToStart(module->getBody());
     declare();
+    setNamesInOrder(*module, llvm::map_to_vector(model.values, [](const Named &v) { return StringRef(v.name); }));
     return module;
   }
 

@@ -123,6 +123,7 @@ Tensor Graph::define(StringRef name, Tensor value) {
   if (!values.try_emplace(name, Definition{value, writes.size()}).second)
     fail("the name '{0}' is defined twice", name);
   names.try_emplace(value.value(), name);
+  label(name, value);
   return value;
 }
 

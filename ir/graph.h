@@ -75,6 +75,8 @@ public:
   /// that node has asked.
   Tensor randomKey();
 
+  /// Lets users ask for `value` by `name` when they inspect the graph. `define` does this too.
+  void label(llvm::StringRef name, Tensor value) { model.values.push_back({name.str(), value}); }
   /// The value called `name`, or none.
   Tensor find(llvm::StringRef name) const;
   /// Fails, with the nearest name, if there is none.

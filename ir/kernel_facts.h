@@ -13,6 +13,10 @@ constexpr llvm::StringLiteral numberAttribute = "number";
 /// Code generation leaves on a kernel the name of its function, and on a CPU how many tasks it is cut into.
 constexpr llvm::StringLiteral functionAttribute = "function", tasksAttribute = "tasks";
 
+/// On a module, the first asks fusion to leave the second on each kernel: for each operand, why the kernel that
+/// computes it is another.
+constexpr llvm::StringLiteral explainAttribute = "graph.explain", apartAttribute = "apart";
+
 /// Gives each kernel of `entry` its number, and returns them in that order.
 std::vector<mlir::Operation *> numberKernels(EntryOp entry);
 

@@ -30,6 +30,8 @@ struct Model {
   mlir::Block body;
   std::vector<std::pair<std::string, int64_t>> dims;
   std::vector<Named> inputs, outputs;
+  /// The results of the user's nodes.
+  std::vector<Named> values;
   std::vector<State> states;
   Named loss;
   /// What a call that draws random numbers leaves in `randomCallsState`.

@@ -5,6 +5,8 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   autodiff/reverse.cpp
   autodiff/samples.cpp
   arena.cpp
+  debug/non_finite.cpp
+  debug/values.cpp
   decompose.cpp
   fusion/clusters.cpp
   fusion/fuse.cpp

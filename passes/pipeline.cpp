@@ -6,8 +6,6 @@ using namespace mlir;
 
 namespace gradc {
 
-constexpr StringLiteral stageAttribute = "graph.stage";
-
 ArrayRef<Stage> graphStages() {
   static constexpr Stage stages[] = {
       {"autodiff", "Replace derivatives with the ops that compute them", differentiate},

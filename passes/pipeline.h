@@ -28,6 +28,8 @@ struct Stage {
 };
 
 llvm::ArrayRef<Stage> graphStages();
+/// On a module, the last stage that it has been through.
+constexpr llvm::StringLiteral stageAttribute = "graph.stage";
 
 /// Runs the stages that `module` has not been through, up to the one called `last`, or else to the end. The module
 /// records its stage, so that a dump compiles again.

@@ -8,26 +8,33 @@ using namespace mlir;
 
 namespace gradc::cpu {
 
-Probes::Probes(Emission &emission) : emission(emission) {
-  ModuleOp module = *emission.host.module;
-  OpBuilder end = OpBuilder::atBlockEnd(module.getBody());
-  probing = LLVM::GlobalOp::create(end, module.getLoc(), end.getI64Type(), /*isConstant=*/false,
-                                   LLVM::Linkage::External, "gradc_probing", Attribute());
+// The branch is in a function for LLVM to inline, since MLIR takes quadratic time to lower many in one block.
+Probes::Probes(Emission &emission) : b(emission.b) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(emission.host.module->getBody());
+  auto probing = LLVM::GlobalOp::create(b, b.getI64Type(), /*isConstant=*/false, LLVM::Linkage::External,
+                                        "gradc_probing", Attribute());
   probing.setDsoLocal(true);
-  probe = emission.host.add(module.getLoc(), "gradc_probe", emission.b.pointerType());
-  probe.setPassthroughAttr(end.getStrArrayAttr({"cold"}));
+  auto probe = emission.host.add(b.getLoc(), "gradc_probe", b.pointerType());
+  probe.setPassthroughAttr(b.getStrArrayAttr({"cold"}));
+
+  maybeProbe = emission.host.add(b.getLoc(), "maybeProbe", b.pointerType());
+  maybeProbe.setLinkage(LLVM::Linkage::Internal);
+  maybeProbe.setAlwaysInline(true);
+  b.setInsertionPointToStart(maybeProbe.addEntryBlock(b));
+  b.when(
+      b.equals(b.load(LLVM::AddressOfOp::create(b, probing), b.getI64Type()), 0), [] {},
+      [&] { LLVM::CallOp::create(b, probe, maybeProbe.getArguments()); });
+  LLVM::ReturnOp::create(b, ValueRange());
 }
 
 void Probes::announce(Operation *kernel) {
-  LoopBuilder &b = emission.b;
   std::string facts = llvm::to_string(llvm::json::Value(KernelFacts(kernel).toJson())) + '\0';
-  OpBuilder before(probing);
+  OpBuilder before(maybeProbe);
   auto text = LLVM::GlobalOp::create(before, b.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), facts.size()),
                                      /*isConstant=*/true, LLVM::Linkage::Private, "facts" + std::to_string(announced++),
                                      b.getStringAttr(facts), /*alignment=*/1);
-  b.when(
-      b.equals(b.load(LLVM::AddressOfOp::create(b, probing), b.getI64Type()), 0), [] {},
-      [&] { LLVM::CallOp::create(b, probe, ValueRange{LLVM::AddressOfOp::create(b, text)}); });
+  LLVM::CallOp::create(b, maybeProbe, ValueRange{LLVM::AddressOfOp::create(b, text)});
 }
 
 } // namespace gradc::cpu

@@ -12,9 +12,8 @@ public:
   void announce(mlir::Operation *kernel);
 
 private:
-  Emission &emission;
-  mlir::LLVM::GlobalOp probing;
-  mlir::LLVM::LLVMFuncOp probe;
+  LoopBuilder &b;
+  mlir::LLVM::LLVMFuncOp maybeProbe;
   int announced = 0;
 };
 

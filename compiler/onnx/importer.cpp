@@ -141,10 +141,13 @@ void Importer::buildNodes(const Nodes &nodes, Frame &frame) {
       for (auto [i, name] : llvm::enumerate(message.output())) {
         if (name.empty())
           continue;
-        if (i < results.size() && results[i])
+        if (i < results.size() && results[i]) {
           frame.define(name, constants.folded(results[i]));
-        else if (used.contains(name))
+          if (&frame == &top)
+            graph.label(printable(name), frame.value(name));
+        } else if (used.contains(name)) {
           fail("its output {0}, '{1}', is not supported", i, printable(name));
+        }
       }
     });
 }

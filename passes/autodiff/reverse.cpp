@@ -1,9 +1,11 @@
 // Replaces each graph.grad and graph.jacobian with the ops that compute it. Going in program order takes nested
 // derivatives innermost first. It expects that nothing has been folded, since a gradient can be asked for any value.
 #include "ir/loop.h"
+#include "ir/names.h"
 #include "ir/origin.h"
 #include "ir/primitives.h"
 #include "passes/autodiff/autodiff.h"
+#include "passes/debug/non_finite.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -97,6 +99,7 @@ static void expand(Operation *op) {
 } // namespace gradc::autodiff
 
 LogicalResult gradc::differentiate(ModuleOp module, const PassOptions &) {
+  dropNames(module);
   SmallVector<Operation *> derivatives;
   module.walk([&](Operation *op) {
     if (isa<GradOp, JacobianOp>(op))
@@ -115,5 +118,6 @@ LogicalResult gradc::differentiate(ModuleOp module, const PassOptions &) {
   }
   for (EntryOp entry : module.getOps<EntryOp>())
     trimLoops(*entry.getBody());
+  addNanChecks(module);
   return success();
 }

@@ -52,6 +52,7 @@ public:
   }
 
   void mergeAll() {
+    tried = true;
     // An epilogue saves the most, and any other merge could close the way to one.
     for (const Link &link : links)
       if (groupOf(link.first).contracts)
@@ -84,6 +85,9 @@ public:
       Cluster &cluster = result.emplace_back(Cluster{{}, groups[number].extents, groups[number].inner});
       for (int root : groups[number].roots)
         cluster.members.push_back({roots[root].op, roots[root].axes, escapes(root)});
+      for (int link : groups[number].links)
+        if (&groupOf(links[link].second) == &groups[number])
+          cluster.apart.try_emplace(roots[links[link].first.root].op, whyApart(links[link]));
     }
     return result;
   }
@@ -99,6 +103,17 @@ private:
 
   int64_t points(const Link &link) {
     return std::min(product(groupOf(link.first).extents), product(groupOf(link.second).extents));
+  }
+
+  const char *whyApart(const Link &link) const {
+    if (const char *why = refusals.lookup({link.first.root, link.second.root}))
+      return why;
+    // Only what `mergeAll` passes over has no refusal.
+    if (!tried)
+      return "fusion is off";
+    return isa<ContractOp>(roots[link.second.root].op)
+               ? "a contraction reads each element many times, so its operands must be in memory"
+               : "a contraction's kernel takes only ops that follow on from the contraction";
   }
 
   bool escapes(int root) const {
@@ -266,13 +281,28 @@ private:
     if (groups[kept].extents.size() < groups[gone].extents.size())
       std::swap(kept, gone);
     Group &whole = groups[kept], &part = groups[gone];
-    bool reduces = !whole.inner.empty() || !part.inner.empty();
-    if (kept == gone || whole.alone || part.alone || whole.ops + part.ops > largestKernel ||
-        whole.contracts + part.contracts + reduces > 1)
+    if (kept == gone)
       return false;
+    auto refuse = [&](const char *why) {
+      refusals[{reason.first.root, reason.second.root}] = why;
+      return false;
+    };
+    if (whole.alone || part.alone)
+      return refuse("a scan, a scatter or a loop runs alone");
+    if (whole.contracts && part.contracts)
+      return refuse("a kernel holds only one contraction");
+    if ((whole.contracts || part.contracts) && !(whole.inner.empty() && part.inner.empty()))
+      return refuse("a contraction and a reduction cannot share a kernel");
+    if (whole.ops + part.ops > largestKernel)
+      return refuse("the kernel would have too many ops");
     std::optional<Shape> match = matchAxes(kept, gone, reason);
-    if (!match || !order.merge(kept, gone))
-      return false;
+    if (!match)
+      return refuse(reason.first.dims && reason.second.dims
+                        ? "their loops do not line up: they run over, or reduce along, different axes"
+                        : "the tensor is not read where it is computed, but through a window, padding, a slice, a "
+                          "reshape, a concatenation or a lookup");
+    if (!order.merge(kept, gone))
+      return refuse("a third kernel must run between them");
 
     for (int root : part.roots) {
       roots[root].group = kept;
@@ -298,6 +328,9 @@ private:
   std::vector<Link> links;
   llvm::MapVector<Value, SmallVector<Touch, 2>> readers;
   RunOrder order;
+  bool tried = false;
+  /// Why `merge` last said no to a pair of roots.
+  DenseMap<std::pair<int, int>, const char *> refusals;
 };
 
 } // namespace

@@ -4,6 +4,8 @@
 #include "ir/dialect/dialect.h"
 #include "passes/pipeline.h"
 
+#include <map>
+
 namespace gradc {
 
 /// One future kernel, in the terms of graph.kernel. An op with a region of its own is alone in its cluster.
@@ -16,6 +18,8 @@ struct Cluster {
   };
   std::vector<Member> members;
   Shape extents, inner;
+  /// For each root elsewhere that it reads, why the two are not one kernel.
+  std::map<mlir::Operation *, const char *> apart;
 };
 
 /// Groups `roots`, as `chooseRoots` gives them, and puts the groups in an order in which they can run: each write of

@@ -1,6 +1,7 @@
 // Moves all computing into graph.kernel ops, in the order in which they will run. It expects decomposed graphs.
 // Afterwards every value between kernels is in memory, and each that a block yields has memory of its own.
 #include "ir/access.h"
+#include "ir/kernel_facts.h"
 #include "passes/fusion/clusters.h"
 #include "passes/fusion/roots.h"
 #include "passes/passes.h"
@@ -16,6 +17,17 @@ static Location locationOf(const Cluster &cluster) {
   auto heavy = llvm::find_if(cluster.members,
                              [](const Cluster::Member &member) { return isa<ContractOp, ReduceOp>(member.root); });
   return (heavy == cluster.members.end() ? cluster.members.front() : *heavy).root->getLoc();
+}
+
+/// `inputs` are the operands of `kernel`, as they were before fusion.
+static void explain(Operation *kernel, const Cluster &cluster, ValueRange inputs) {
+  if (!kernel->getParentOfType<ModuleOp>()->hasAttr(explainAttribute))
+    return;
+  auto why = [&](Value input) -> StringRef {
+    auto found = cluster.apart.find(input.getDefiningOp());
+    return found == cluster.apart.end() ? "" : found->second;
+  };
+  kernel->setAttr(apartAttribute, Builder(kernel).getStrArrayAttr(llvm::map_to_vector(inputs, why)));
 }
 
 /// `results` maps each root to the result of its kernel.
@@ -45,6 +57,7 @@ static void outline(OpBuilder &builder, const Cluster &cluster, const Roots &roo
   auto kernel = KernelOp::create(builder, locationOf(cluster), ValueRange(outputs).getTypes(), operands,
                                  cluster.extents, cluster.inner);
   results.map(outputs, kernel.getResults());
+  explain(kernel, cluster, inputs.getArrayRef());
 
   OpBuilder::InsertionGuard guard(builder);
   Block *body = builder.createBlock(&kernel.getRegion());
@@ -71,10 +84,13 @@ static void fuseBlock(Block &block, const PassOptions &options) {
   OpBuilder builder(yield);
   IRMapping results;
   for (const Cluster &cluster : formClusters(roots, options)) {
-    if (Operation *root = cluster.members[0].root; root->getNumRegions() > 0)
-      fuseBlock(builder.clone(*root, results)->getRegion(0).front(), options);
-    else
+    if (Operation *root = cluster.members[0].root; root->getNumRegions() > 0) {
+      Operation *loop = builder.clone(*root, results);
+      explain(loop, cluster, root->getOperands());
+      fuseBlock(loop->getRegion(0).front(), options);
+    } else {
       outline(builder, cluster, roots, positions, results);
+    }
   }
   for (OpOperand &use : yield->getOpOperands())
     use.set(results.lookupOrDefault(use.get()));

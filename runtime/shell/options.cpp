@@ -95,6 +95,8 @@ void store(const Command &command, const Flag &flag, const char *value, Options 
 }
 
 [[noreturn]] void refuseFlag(const Command &command, const std::string &spelling) {
+  if (spelling == "--check-nan" || (spelling == "--print" && command.name == std::string("run")))
+    throw UsageError(spelling + " changes what is compiled; give it to 'gradc " + command.name + " GRAPH'");
   Strings known;
   for (const Flag &flag : flags)
     if (takes(command, flag))
