@@ -4,9 +4,11 @@ add_subdirectory(onnx)
 
 gradc_library(gradc_compiler SOURCES cache.cpp compile.cpp dump.cpp kernel_table.cpp load.cpp sizes.cpp
                                      output/c_header.cpp output/c_interface.cpp output/files.cpp output/interface.cpp
-                                     output/weights_file.cpp
+                                     output/weights_file.cpp training.cpp
               USES gradc_json gradc_onnx gradc_passes gradc_codegen gradc_cuda gradc_machine gradc_formats)
 gradc_embed(gradc_compiler gradc_shell_object ${PROJECT_BINARY_DIR}/runtime/shell.o gradc_shell)
+gradc_embed(gradc_compiler gradc_mpi_source ${PROJECT_SOURCE_DIR}/runtime/mpi/ranks.c gradc_shell)
+gradc_embed(gradc_compiler gradc_mpi_header ${PROJECT_SOURCE_DIR}/runtime/mpi/abi.h gradc_shell)
 
 gradc_executable(gradc SOURCES main.cpp USES gradc_compiler gradc_shell_options CLI11::CLI11)
 gradc_executable(gradc-opt SOURCES opt.cpp USES gradc_passes)

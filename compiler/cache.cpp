@@ -24,8 +24,8 @@ std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options, const std
   sys::fs::file_status compiler;
   if (std::error_code error = sys::fs::status("/proc/self/exe", compiler))
     throw UserError("gradc: error: cannot find its own file: " + error.message());
-  key << formatv("{0} {1} {2}\n", compiler.getSize(), compiler.getLastModificationTime().time_since_epoch().count(),
-                 options.optimize);
+  key << formatv("{0} {1} {2} {3}\n", compiler.getSize(), compiler.getLastModificationTime().time_since_epoch().count(),
+                 options.optimize, options.distributed);
   for (const Target &target : concat<const Target>(ArrayRef(options.target), options.fallbacks))
     key << formatv("{0} {1} {2} {3}\n", target.triple, target.cpu, target.features, target.multipliesInBf16);
   // Only the file tells a dim from a number that equals it, and so whether `forward` takes other sizes.

@@ -8,6 +8,7 @@
 #include "compiler/output/c_header.h"
 #include "compiler/output/c_interface.h"
 #include "compiler/output/weights_file.h"
+#include "compiler/training.h"
 #include "passes/pipeline.h"
 
 #include "mlir/IR/Verifier.h"
@@ -117,13 +118,16 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions 
   }
 
   freeRows(graph, options.rebuild);
+  if (emit != Emit::exe)
+    dropValidation(graph);
+  completeTraining(graph, options.distributed, [&] { runGraphStages(graph, options, graphStages().front().name); });
   auto code = [&] {
     auto result = lowerToCode(graph, options, emit != Emit::exe && emit != Emit::plugin, facts.weightsFile);
     facts.footprint = result->footprint;
     return result;
   };
   switch (emit) {
-  case Emit::exe: output.write(linkExecutable(code()->object())); break;
+  case Emit::exe: output.write(linkExecutable(code()->object(), options.distributed)); break;
   case Emit::plugin:
   case Emit::shared: output.write(linkSharedLibrary(code()->object())); break;
   case Emit::archive: output.write(archive(symbolPrefix(graph) + ".o", code()->object())); break;
@@ -155,6 +159,7 @@ std::vector<std::pair<std::string, std::string>> stages() {
 bool isGpuStage(StringRef stage) { return stage == "gpu" || stage == "ptx" || stage == "kernels"; }
 
 std::string inspect(ModuleOp graph, StringRef last, const CompileOptions &options) {
+  dropValidation(graph);
   freeRows(graph, options.rebuild);
   if (last == "asm")
     return lowerToCode(graph, options, /*library=*/true)->assembly();

@@ -14,6 +14,8 @@ struct CompileOptions {
   bool optimize = true;
   /// With this, the kernels are for a GPU, and `target` is only its host.
   std::optional<cuda::Gpu> gpu;
+  /// An executable that trains on several ranks under MPI.
+  bool distributed = false;
   /// `compile` sets this for an executable, which can time its kernels.
   bool probed = false;
   /// Processors for those machines that cannot run `target`, the best first.

@@ -6,6 +6,7 @@
 #include "compiler/load.h"
 #include "compiler/output/files.h"
 #include "compiler/output/interface.h"
+#include "compiler/training.h"
 #include "ir/error.h"
 #include "passes/debug/non_finite.h"
 #include "passes/debug/values.h"
@@ -86,6 +87,7 @@ public:
     std::optional<cuda::Gpu> chosenGpu = gpu();
     std::vector<Target> all = targets(chosenGpu.has_value());
     CompileOptions options{.target = all[0], .optimize = level > 0, .gpu = chosenGpu};
+    options.distributed = !distributed.empty();
     options.fallbacks.assign(all.begin() + 1, all.end());
     if (!formats::hasExtension(path, ".mlir"))
       options.rebuild = builder();
@@ -97,10 +99,18 @@ public:
       throw UsageError(option + " needs --target cuda");
   }
 
-  mlir::OwningOpRef<mlir::ModuleOp> load() {
+  void addDistributed(CLI::App &command) {
+    command.add_option("--distributed", distributed, "mpi: an executable that trains on several ranks under mpirun")
+        ->check(CLI::IsMember({"mpi"}).description(""))
+        ->type_name("KIND");
+  }
+
+  mlir::OwningOpRef<mlir::ModuleOp> load(bool validates = false) {
     mlir::OwningOpRef<mlir::ModuleOp> graph = specialize(builder(), sizes());
     if (!modelName.empty())
       graph->setSymName(modelName);
+    if (!validates)
+      dropValidation(*graph);
     if (checksNan)
       askForNanChecks(*graph);
     return graph;
@@ -181,6 +191,7 @@ private:
   Strings dims;
   TrainingOptions training;
   std::string modelName, cpu, triple, device = "cpu", architecture, precision = "float32";
+  std::string distributed;
   int level = 1;
   bool checksNan = false;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
@@ -202,7 +213,7 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   shell::Options parsed = shell::parseOptions(command, static_cast<int>(arguments.size()) - 1, argv.data() + 1);
 
   CompileOptions options = source.options();
-  mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
+  mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/!parsed.validation.empty());
   if (!printed.empty())
     exposeValues(*graph, parsed.entry, printed);
   if (parsed.gradients) {
@@ -211,8 +222,10 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   }
   // Each golden file names its own entry point.
   bool replays = command.name == llvm::StringRef("check") && !parsed.entry && !parsed.record;
-  if (llvm::StringRef name = command.name; name != "info" && !replays)
-    keepOnlyEntry(*graph, name == "train" ? "train_step" : parsed.entry);
+  if (llvm::StringRef name = command.name; name == "train")
+    keepForTraining(*graph, options.distributed);
+  else if (name != "info" && !replays)
+    keepOnlyEntry(*graph, parsed.entry);
   std::string executable = compileCached(*graph, Emit::exe, options, source.path);
   execv(executable.c_str(), argv.data());
   throw UserError(executable + ": error: cannot start it: " + std::strerror(errno));
@@ -255,6 +268,7 @@ private:
   void addCompile() {
     CLI::App &command = *app.add_subcommand("compile", "Writes an executable, a library or an object file.");
     source.addOptions(command);
+    source.addDistributed(command);
     command.add_option("-o,--output", output, "the file to write")->required()->type_name("OUT");
     command
         .add_option("--emit", emit, "exe (the default), llvm, asm, ptx; or, with a C header, shared, static, object")
@@ -273,8 +287,10 @@ private:
         throw UsageError("--depfile names the graph itself");
       CompileOptions options = source.options();
       options.externalWeights = externalWeights;
+      if (options.distributed && kind != Emit::exe)
+        throw UsageError("--distributed is for executables; with a library, call MPI between gradients and apply");
       Dependencies dependencies(source.path);
-      mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
+      mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/kind == Emit::exe);
       if (printPrefix)
         llvm::outs() << symbolPrefix(*graph) << '\n';
       else
@@ -291,6 +307,8 @@ private:
       command.add_option("--print", printed, "also give this value: a name, NAME.grad, or a pattern with *")
           ->type_name("NAME")
           ->allow_extra_args(false);
+    if (model.name == llvm::StringRef("train"))
+      source.addDistributed(command);
     command.allow_extras();
     command.footer("GRAPH is compiled, or found in the cache. What follows it goes to the executable.\n\n" +
                    shell::helpFor(model));

@@ -2,6 +2,7 @@
 #include "ir/model.h"
 #include "ir/names.h"
 #include "ir/primitives.h"
+#include "runtime/training.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -117,8 +118,10 @@ public:
       gradients();
     if (!model.optimizerInputs.empty())
       apply();
-    if (!model.optimizerInputs.empty() && model.loss.value)
+    if (!model.optimizerInputs.empty() && model.loss.value) {
       trainStep();
+      validate();
+    }
     if (module->getBody()->empty())
       fail("the graph computes nothing: it needs outputs, or a loss and parameters");
     initialize();
@@ -166,6 +169,22 @@ private:
     for (const State &state : model.states)
       cut.update(state, state.afterStep);
     emitCall(cut, "train_step");
+  }
+
+  /// The scores of one batch. passes/training/validation.cpp makes them those of all the rows.
+  void validate() {
+    Cut cut(model, /*training=*/false, model.inputs);
+    cut.yield(Named{"loss", model.loss.value});
+    auto accuracy = llvm::find_if(model.accuracies, [&](const Model::Accuracy &one) { return cut.needs(one.losses); });
+    if (accuracy != model.accuracies.end())
+      cut.yield({{"correct", accuracy->correct}, {"judged", accuracy->judged}});
+    // Only the buffers that later batches' scores depend on go from batch to batch.
+    DenseSet<const State *> carried;
+    for (size_t known = -1; std::exchange(known, carried.size()) != carried.size();)
+      for (const State &state : model.states)
+        if (state.role == abi::Role::buffer && cut.needs(state.read) && carried.insert(&state).second)
+          cut.update(state, state.afterModel);
+    emitCall(cut, abi::validateEntry);
   }
 
   void initialize() {

@@ -287,6 +287,18 @@ Tensor Graph::mode(function_ref<Tensor()> training, function_ref<Tensor()> evalu
   }
 }
 
+void Graph::accuracy(Tensor losses, Tensor correct, Tensor judged) {
+  auto count = [](Tensor flags) {
+    return prim::reduce(Combiner::add, prim::cast(flags, DType::float64), prim::otherDims(flags.rank(), {}));
+  };
+  if (losses.value().getParentBlock() != &model.body)
+    return;
+  if (judged)
+    model.accuracies.push_back({losses, count(prim::apply<AndOp>(correct, judged)), count(judged)});
+  else
+    model.accuracies.push_back({losses, count(correct), prim::full({}, correct.numel(), DType::float64)});
+}
+
 void Graph::buildTraining() {
   if (!model.loss.value && !differentiated.empty())
     fail("wrt needs a loss");

@@ -66,6 +66,9 @@ public:
   /// The same, but what `training` assigns or rejects counts only in the entry points that train.
   Tensor mode(llvm::function_ref<Tensor()> training, llvm::function_ref<Tensor()> evaluating);
 
+  /// If `losses` are the first of their kind in the loss, validation reports the share of `judged` that is `correct`.
+  void accuracy(Tensor losses, Tensor correct, Tensor judged = {});
+
   /// `like` is the parameter that optimizer state belongs to.
   Tensor state(llvm::StringRef name, abi::Role role, Tensor start, llvm::StringRef like = {});
   llvm::ArrayRef<Model::State> states() const { return model.states; }

@@ -34,6 +34,11 @@ struct Model {
   std::vector<Named> values;
   std::vector<State> states;
   Named loss;
+  /// What a loss for classes computes beside itself: how many of its predictions are right, and how many there are.
+  struct Accuracy {
+    Tensor losses, correct, judged;
+  };
+  std::vector<Accuracy> accuracies;
   /// What a call that draws random numbers leaves in `randomCallsState`.
   Tensor nextRandomCall;
   /// What `gradients` returns after the loss, and what the optimizer takes. `apply` gets the latter as its inputs.

@@ -21,6 +21,9 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   simplify.cpp
   split.cpp
   tile.cpp
+  training/ranks.cpp
+  training/totals.cpp
+  training/validation.cpp
   winograd.cpp
 )
 target_sources(gradc_passes PRIVATE debug/widen.cpp)

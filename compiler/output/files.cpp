@@ -13,6 +13,7 @@
 using namespace llvm;
 
 extern "C" const char gradc_shell_object[], gradc_shell_object_end[];
+extern "C" const char gradc_mpi_source[], gradc_mpi_source_end[], gradc_mpi_header[], gradc_mpi_header_end[];
 
 namespace gradc {
 namespace {
@@ -22,9 +23,9 @@ void check(std::error_code error, const Twine &action) {
     throw UserError(("gradc: error: cannot " + action + ": " + error.message()).str());
 }
 
-std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags) {
-  ErrorOr<std::string> cc = sys::findProgramByName("cc");
-  check(cc.getError(), "find 'cc', which does the linking");
+std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags, StringRef linker = "cc") {
+  ErrorOr<std::string> cc = sys::findProgramByName(linker);
+  check(cc.getError(), "find '" + linker + "', which does the linking");
   TemporaryFolder folder;
   std::vector<std::string> command{*cc, "-o", folder.path("linked")};
   for (auto [index, object] : enumerate(objects))
@@ -32,7 +33,7 @@ std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags) {
   append_range(command, map_range(flags, [](StringRef flag) { return flag.str(); }));
   command.insert(command.end(), {"-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
   if (sys::ExecuteAndWait(*cc, SmallVector<StringRef>(command.begin(), command.end())) != 0)
-    throw UserError("gradc: error: 'cc' could not link the model");
+    throw UserError("gradc: error: '" + linker.str() + "' could not link the model");
   return folder.read("linked");
 }
 
@@ -92,8 +93,14 @@ void checkLinkable(const Target &target) {
                     " on this machine; use --emit static or --emit object, and link with that system's tools");
 }
 
-std::string linkExecutable(StringRef object) {
-  return link({object, std::string_view(gradc_shell_object, gradc_shell_object_end)}, {});
+std::string linkExecutable(StringRef object, bool withMpi) {
+  StringRef shell = std::string_view(gradc_shell_object, gradc_shell_object_end);
+  if (!withMpi)
+    return link({object, shell}, {});
+  TemporaryFolder folder;
+  folder.write("abi.h", std::string_view(gradc_mpi_header, gradc_mpi_header_end));
+  return link({object, shell}, {folder.write("ranks.c", std::string_view(gradc_mpi_source, gradc_mpi_source_end))},
+              "mpicc");
 }
 
 std::string linkSharedLibrary(StringRef object) { return link(object, {"-shared", "-Wl,-Bsymbolic,-z,defs"}); }

@@ -46,7 +46,7 @@ private:
 void checkLinkable(const Target &target);
 
 // Each of these takes the bytes of a model's object file, and returns those of the result.
-std::string linkExecutable(llvm::StringRef object);
+std::string linkExecutable(llvm::StringRef object, bool withMpi);
 std::string linkSharedLibrary(llvm::StringRef object);
 std::string archive(llvm::StringRef memberName, llvm::StringRef object);
 

@@ -1,3 +1,4 @@
+#include "ir/graph.h"
 #include "ir/library/support/formulas.h"
 #include "ir/library/support/ops.h"
 
@@ -17,6 +18,7 @@ struct Scores {
   }
 
   int64_t classes() const { return values.size(dim); }
+  Tensor chosen() const { return argmax(values, dim); }
   Tensor weighted(Tensor each) const { return weight ? each * prim::broadcast(weight, values.shape(), dim) : each; }
 
   Tensor values, weight;
@@ -36,6 +38,7 @@ struct Targets {
     classes = prim::check(target, (target == ignored) | ((target >= 0) & (target < scores.classes())),
                           llvm::formatv("a target is out of range: it must be from 0 to {0}", scores.classes() - 1));
     counts = classes != ignored;
+    correct = scores.chosen() == classes;
     if (scores.weight)
       weights = prim::gather(scores.weight, classes, -1);
   }
@@ -45,12 +48,13 @@ struct Targets {
   /// A mean is over the weights of the rows that count.
   Tensor reduce(Tensor losses, Reduction reduction) const {
     losses = where(counts, losses, 0);
+    Graph::current().accuracy(losses, correct, counts);
     if (reduction != Reduction::mean)
       return reduceLoss(losses, reduction);
     return sum(losses) / sum(where(counts, weights ? weights : ones_like(losses), 0));
   }
 
-  Tensor classes, counts, weights;
+  Tensor classes, counts, correct, weights;
 };
 } // namespace
 
@@ -68,7 +72,9 @@ Tensor cross_entropy(Tensor input, Tensor target, Tensor weight, std::optional<b
     if (ignore_index >= 0)
       fail("ignore_index needs a target of classes, but it holds probabilities");
     Tensor chances = label_smoothing > 0 ? widen(target) * (1 - label_smoothing) + share : target;
-    return convert(reduceLoss(sum(surprises() * chances, scores.dim), reduction), resultType({input, target}));
+    Tensor losses = sum(surprises() * chances, scores.dim);
+    Graph::current().accuracy(losses, scores.chosen() == argmax(target, scores.dim));
+    return convert(reduceLoss(losses, reduction), resultType({input, target}));
   }
   Targets targets(scores, target, ignore_index);
   Tensor losses = targets.weighted(build<CrossEntropyOp>(typeWithout(logits, scores.dim), logits.value(),

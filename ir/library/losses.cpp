@@ -28,10 +28,17 @@ Tensor weightedLoss(llvm::function_ref<Tensor(Tensor, Tensor)> body, Tensor inpu
                     Reduction reduction) {
   if (weight)
     requireShape(weight, input.shape(), "weight");
-  bool normalised = weight && reduction == Reduction::mean;
-  Tensor share = normalised ? widen(weight) / sum(widen(weight)) : weight;
-  auto losses = [&](Tensor x, Tensor y) { return weighted(body(x, y), share); };
-  return loss(normalised ? Reduction::sum : reduction, losses, input, target);
+  auto losses = [&](Tensor x, Tensor y) { return weighted(body(x, y), weight); };
+  if (!weight || reduction != Reduction::mean)
+    return loss(reduction, losses, input, target);
+  DType dtype = floating(resultType({input, target}));
+  return convert(sum(withType(widened(dtype), losses, input, target)) / sum(widen(weight)), dtype);
+}
+
+/// Gives validation the accuracy of a choice between two classes.
+Tensor judged(Tensor losses, Tensor chosen, Tensor target) {
+  Graph::current().accuracy(losses, chosen == (target > 0.5));
+  return losses;
 }
 
 Tensor huber(Tensor difference, double delta) {
@@ -77,7 +84,7 @@ Tensor binary_cross_entropy(Tensor input, Tensor target, Tensor weight, std::opt
     Tensor regular = x * (1 - x) >= least, inner = where(regular, x, 0.5);
     Tensor ofOne = surrogate(clamp_min(log(x), -100), where(regular, log(inner), x * detach((1 - x) / least)));
     Tensor ofZero = surrogate(clamp_min(log1p(-x), -100), where(regular, log1p(-inner), x * detach(-x / least)));
-    return weighted((y - 1) * ofZero - y * ofOne, weight);
+    return weighted(judged((y - 1) * ofZero - y * ofOne, x > 0.5, y), weight);
   };
   return loss(legacyReduction(size_average, reduce, reduction), body, input, target);
 }
@@ -86,7 +93,8 @@ Tensor binary_cross_entropy_with_logits(Tensor input, Tensor target, Tensor weig
                                         std::optional<bool> reduce, Reduction reduction, Tensor pos_weight) {
   requireShape(target, input.shape(), "target");
   auto body = [&](Tensor x, Tensor y) {
-    return weighted((1 - y) * x - weighted(logsigmoid(x), pos_weight ? (pos_weight - 1) * y + 1 : Tensor()), weight);
+    Tensor losses = (1 - y) * x - weighted(logsigmoid(x), pos_weight ? (pos_weight - 1) * y + 1 : Tensor());
+    return weighted(judged(losses, x > 0, y), weight);
   };
   return loss(legacyReduction(size_average, reduce, reduction), body, input, target);
 }

@@ -1,5 +1,5 @@
-// Follows the number of a sample through ops. In each value it is `(position / stride) % count`, for a row-major
-// position, which a reshape leaves as it is.
+#include "passes/autodiff/samples.h"
+
 #include "ir/primitives.h"
 #include "passes/autodiff/autodiff.h"
 
@@ -36,69 +36,67 @@ MaybeDim follow(OpOperand &operand, int64_t dim) {
         Equation equation = Equation::parse(contract.getEquation());
         return positionIn(equation.result, (first ? equation.lhs : equation.rhs)[dim]);
       })
-      .Case([&](GatherOp gather) { return onlyIf(first && gather.getDims()[dim] >= 0, gather.getDims()[dim]); })
+      .Case([&](GatherOp gather) { return first ? onlyIf(gather.getDims()[dim] >= 0, gather.getDims()[dim]) : dim; })
       .Case([&](ScatterOp scatter) { return first ? dim : positionIn(scatter.getDims(), dim); })
-      .Case<ConvolveOp, CheckOp>([&](auto) { return onlyIf(first && (dim == 0 || isa<CheckOp>(op)), dim); })
+      .Case([&](ConvolveOp) { return onlyIf(first && dim == 0, dim); })
       .Default([&](Operation *) { return onlyIf(isElementwise(op), dim); });
 }
 
-/// Each method returns false once samples may have mixed.
-struct Tracker {
-  bool assign(Value value, int64_t stride) { return strides.try_emplace(value, stride).first->second == stride; }
-  bool forward(Value from, Value to) { return !strides.contains(from) || assign(to, strides.lookup(from)); }
-
-  bool track(Block &block) {
-    return llvm::all_of(block, [&](Operation &op) {
-      if (auto loop = dyn_cast<LoopOp>(op))
-        return track(loop);
-      return isa<YieldOp>(op) || llvm::all_of(op.getOpOperands(), [&](OpOperand &operand) { return track(operand); });
-    });
-  }
-
-  bool track(OpOperand &operand) {
-    Value result = operand.getOwner()->getResult(0);
-    if (!strides.contains(operand.get()) || Tensor(result).numel() == 0)
-      return true;
-    if (isa<ReshapeOp>(operand.getOwner()))
-      return forward(operand.get(), result);
-    int64_t stride = strides.lookup(operand.get());
-    Dims shape = shapeOf(operand.get());
-    for (auto [dim, size] : llvm::enumerate(shape)) {
-      int64_t inner = strideOf(shape, dim);
-      if (stride % inner != 0 || size % (stride / inner * count) != 0)
-        continue;
-      MaybeDim to = follow(operand, dim);
-      return to && assign(result, stride / inner * strideOf(shapeOf(result), *to));
-    }
-    return false;
-  }
-
-  bool track(LoopOp loop) {
-    Block &body = *loop.getBody();
-    for (auto [operand, argument] : llvm::zip_equal(loop.getInputs(), body.getArguments()))
-      if (strides.contains(operand) &&
-          (Tensor(argument).numel() % (strides.lookup(operand) * count) != 0 || !forward(operand, argument)))
-        return false;
-    for (size_t known = 0; std::exchange(known, strides.size()) != strides.size();) {
-      if (!track(body))
-        return false;
-      for (auto [i, yielded, result] : llvm::enumerate(loop.getYielded(), loop.getResults()))
-        if (!forward(yielded, result) || (i < loop.getCarried() && !forward(yielded, body.getArgument(i))))
-          return false;
-    }
-    return true;
-  }
-
-  int64_t count;
-  DenseMap<Value, int64_t> strides;
-};
-
 } // namespace
+
+bool SampleTracker::track(Block &block) {
+  return llvm::all_of(block.without_terminator(), [&](Operation &op) { return track(op); });
+}
+
+bool SampleTracker::track(Operation &op) {
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return trackLoop(loop);
+  if (auto check = dyn_cast<CheckOp>(op))
+    return forward(check.getInput(), check);
+  return llvm::all_of(op.getOpOperands(), [&](OpOperand &operand) { return trackOperand(operand); });
+}
+
+std::optional<SampleTracker::Place> SampleTracker::placeIn(Value value) const {
+  int64_t stride = strides.lookup(value);
+  Dims shape = shapeOf(value);
+  for (auto [dim, size] : llvm::enumerate(shape))
+    if (int64_t inner = strideOf(shape, dim); inner > 0 && stride % inner == 0 && size % (stride / inner * count) == 0)
+      return Place{static_cast<int64_t>(dim), stride / inner};
+  return std::nullopt;
+}
+
+bool SampleTracker::trackOperand(OpOperand &operand) {
+  Value result = operand.getOwner()->getResult(0);
+  if (!strides.contains(operand.get()) || Tensor(result).numel() == 0)
+    return true;
+  if (isa<ReshapeOp>(operand.getOwner()))
+    return forward(operand.get(), result);
+  std::optional<Place> place = placeIn(operand.get());
+  MaybeDim to = place ? follow(operand, place->dim) : std::nullopt;
+  return to && assign(result, place->stride * strideOf(shapeOf(result), *to));
+}
+
+bool SampleTracker::trackLoop(LoopOp loop) {
+  Block &body = *loop.getBody();
+  for (auto [operand, argument] : llvm::zip_equal(loop.getInputs(), body.getArguments()))
+    if (strides.contains(operand) &&
+        (Tensor(argument).numel() % (strides.lookup(operand) * count) != 0 || !forward(operand, argument)))
+      return false;
+  for (size_t known = 0; std::exchange(known, strides.size()) != strides.size();) {
+    if (!track(body))
+      return false;
+    for (auto [i, yielded, result] : llvm::enumerate(loop.getYielded(), loop.getResults()))
+      if (!forward(yielded, result) || (i < loop.getCarried() && !forward(yielded, body.getArgument(i))))
+        return false;
+  }
+  return true;
+}
 
 bool keepsSamplesApart(Block &block, Value result, int64_t batchDims) {
   Value argument = block.getArgument(0);
   return llvm::all_of(llvm::seq(batchDims), [&](int64_t dim) {
-    Tracker tracker{shapeOf(argument)[dim], {{argument, strideOf(shapeOf(argument), dim)}}};
+    SampleTracker tracker(shapeOf(argument)[dim]);
+    tracker.assign(argument, strideOf(shapeOf(argument), dim));
     return tracker.count == 1 || (tracker.track(block) && tracker.assign(result, strideOf(shapeOf(result), dim)));
   });
 }

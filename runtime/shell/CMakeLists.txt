@@ -7,10 +7,13 @@ add_library(gradc_shell_options STATIC options.cpp text.cpp check/comparison.cpp
 target_link_libraries(gradc_shell_options PRIVATE gradc_formats)
 
 add_library(gradc_shell_objects OBJECT
-  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp preview.cpp progress.cpp sizes.cpp state.cpp
+  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp order.cpp preview.cpp sizes.cpp state.cpp
   commands/bench.cpp commands/info.cpp commands/run.cpp commands/train.cpp)
 target_sources(gradc_shell_objects PRIVATE profile/profile.cpp profile/recording.cpp profile/roofline.cpp)
 target_sources(gradc_shell_objects PRIVATE check/cases.cpp check/slopes.cpp commands/check.cpp)
+target_sources(gradc_shell_objects PRIVATE
+  training/keeper.cpp training/log.cpp training/plot.cpp training/progress.cpp training/ranks.cpp training/stepper.cpp
+  training/trainer.cpp training/validation.cpp)
 
 set(shell ${PROJECT_BINARY_DIR}/runtime/shell.o)
 add_custom_command(

@@ -1,14 +1,11 @@
 #include "runtime/shell/batches.h"
 
-#include "runtime/shell/random.h"
-
-#include <algorithm>
-#include <numeric>
+#include <sys/mman.h>
+#include <unistd.h>
 
 namespace gradc::shell {
 namespace {
 
-bool isWhole(const Input &input) { return fits(input.array.shape, shapeOf(*input.tensor)); }
 int64_t rowsOf(const Input &input) { return input.array.shape[0]; }
 int64_t batchSizeOf(const Input &input) { return input.tensor->shape[0]; }
 
@@ -38,9 +35,20 @@ bool hasBatchAxis(const Input &input, const std::vector<Input> &inputs) {
   throw Error(input.label + " has " + rows(input) + ", but " + leader.label + " has " + rows(leader) + "; " + advice);
 }
 
+void requestPages(const std::byte *start, size_t bytes) {
+  // One request reads no more than the disk's read-ahead, which is seldom less than this.
+  constexpr uintptr_t most = 128 << 10;
+  static const uintptr_t pageBytes = getpagesize();
+  const std::byte *end = start + bytes;
+  for (start -= reinterpret_cast<uintptr_t>(start) % pageBytes; start < end; start += most)
+    madvise(const_cast<std::byte *>(start), std::min<uintptr_t>(end - start, most), MADV_WILLNEED);
+}
+
 } // namespace
 
-Batches::Batches(Call &call, const std::vector<Input> &inputs) {
+bool isWhole(const Input &input) { return fits(input.array.shape, shapeOf(*input.tensor)); }
+
+Batches::Batches(Call &call, const std::vector<Input> &inputs, Shard shard) : shard(shard) {
   const Input *leader = nullptr;
   for (const Input &input : inputs) {
     if (isWhole(input))
@@ -59,6 +67,7 @@ Batches::Batches(Call &call, const std::vector<Input> &inputs) {
     const abi::Tensor &tensor = *input.tensor;
     columns.push_back({input.array, tensor.elements() / size, formats::gatherFor(input.array.element, tensor.dtype),
                        call.input(tensor)});
+    modelRowBytes += tensor.bytes() / size;
   }
 
   for (const Input &input : inputs) {
@@ -71,25 +80,29 @@ Batches::Batches(Call &call, const std::vector<Input> &inputs) {
     call.setInput(*input.tensor, input.array);
   }
 
-  order.resize(steps() * size);
-  std::iota(order.begin(), order.end(), 0);
-  fillLastBatch();
+  setBlockRows(suitableBlockRows());
 }
+
+// The model's dtypes count, and not the file's, so that every form of the same data trains alike.
+int64_t Batches::suitableBlockRows() const { return Order::blockRowsFor(rowCount, modelRowBytes); }
 
 void Batches::shuffle(uint64_t seed, int64_t epoch) {
-  Random random(seed, epoch);
-  // Fisher and Yates's shuffle, inside out.
-  for (int64_t row = 0; row < rowCount; ++row) {
-    uint64_t place = random.below(row + 1);
-    order[row] = order[place];
-    order[place] = row;
-  }
-  fillLastBatch();
+  order.shuffle(seed, epoch);
+  if (order.blocks().size() > 1)
+    nextReadAhead = blocksRead = 0;
 }
 
-void Batches::fillLastBatch() {
-  for (size_t i = rowCount; i < order.size(); ++i)
-    order[i] = order[i - rowCount];
+void Batches::readAhead(int64_t place) {
+  int64_t blockRows = order.blockRows(), reached = place / blockRows;
+  int64_t end = std::min(reached + Order::windowBlocks + 1, std::ssize(order.blocks()));
+  for (blocksRead = std::max(blocksRead, reached - Order::windowBlocks); blocksRead < end; ++blocksRead) {
+    int64_t first = order.blocks()[blocksRead] * blockRows, count = std::min(blockRows, rowCount - first);
+    for (const Column &column : columns) {
+      int64_t rowBytes = column.width * formats::infoOf(column.array.element).size;
+      requestPages(column.array.data.get() + first * rowBytes, count * rowBytes);
+    }
+  }
+  nextReadAhead = (reached + 1) * blockRows;
 }
 
 } // namespace gradc::shell

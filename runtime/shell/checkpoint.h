@@ -2,31 +2,37 @@
 #pragma once
 
 #include "runtime/shell/model.h"
+#include "runtime/shell/position.h"
 
 namespace gradc::shell {
-
-/// Where a run stands.
-struct Position {
-  uint64_t seed = 0;
-  bool shuffle = true;
-  /// The epochs that the run was to have in all.
-  int64_t plannedEpochs = 0;
-  /// The epochs that are finished; then the finished steps of the next, and the sum of their losses.
-  int64_t epoch = 0;
-  int64_t step = 0;
-  double lossSum = 0;
-  /// What `step` counts in.
-  int64_t rows = 0;
-  int64_t batchSize = 0;
-};
 
 /// Puts the model in the state that --weights, --resume and --lr ask for.
 Position restore(Model &model, const Options &options);
 
-/// Raises now the error that `saveCheckpoint` would raise for a path that cannot be written.
+/// The files that a checkpoint at `path` takes up.
+Strings checkpointFiles(const std::string &path);
+
+/// Raises now the error that saving would raise, for a path that cannot be written or a disk that has no room.
+/// It also clears away what a killed process left half written.
 void checkSavable(const std::string &path);
 
-/// Wherever the process dies in here, the old checkpoint or the new one is whole.
-void saveCheckpoint(const std::string &path, const Model &model, const Position &position);
+/// A copy of a run at one moment.
+class Checkpoint {
+public:
+  Checkpoint(const Model &model, Position position);
+
+  /// Wherever the process or the machine dies in here, the old checkpoint or the new one is whole.
+  void save(const std::string &path) const;
+  /// Undoes all that has happened to the model since.
+  void putBack(Model &model) const;
+
+private:
+  std::vector<NamedArray> weights, rest;
+  Position position;
+};
+
+inline void saveCheckpoint(const std::string &path, const Model &model, const Position &position) {
+  Checkpoint(model, position).save(path);
+}
 
 } // namespace gradc::shell

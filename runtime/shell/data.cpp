@@ -38,7 +38,7 @@ Strings inputNames() {
         names.emplace_back(tensor.name);
   };
   add(program().inputs);
-  for (const abi::Entry &entry : program().entries)
+  for (const abi::Entry &entry : entries())
     add(entry.inputs);
   return names;
 }

@@ -6,9 +6,19 @@
 
 namespace gradc::shell {
 
+abi::List<abi::Entry> entries() {
+  const abi::List<abi::Entry> &all = program().entries;
+  return {all.items, std::ranges::find_if(all, abi::isTrainingEntry, &abi::Entry::name) - all.items};
+}
+
+const abi::Entry *findTrainingEntry(std::string_view name) {
+  const abi::Entry *found = std::ranges::find(program().entries, name, &abi::Entry::name);
+  return found == program().entries.end() ? nullptr : found;
+}
+
 const abi::Entry &findEntry(const std::optional<std::string> &name) {
   Strings present;
-  for (const abi::Entry &entry : program().entries) {
+  for (const abi::Entry &entry : entries()) {
     if (!name || *name == entry.name)
       return entry;
     present.emplace_back(entry.name);

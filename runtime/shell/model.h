@@ -5,6 +5,7 @@
 #include "runtime/shell/formats/array.h"
 #include "runtime/shell/formats/error.h"
 #include "runtime/shell/options.h"
+#include "runtime/training.h"
 
 namespace gradc::shell {
 
@@ -22,6 +23,10 @@ inline Shape shapeOf(const abi::Tensor &tensor) { return {tensor.shape.begin(), 
 inline std::string typeOf(const abi::Tensor &tensor) {
   return toString(formats::elementOf(tensor.dtype), shapeOf(tensor));
 }
+
+/// The entry points that users call. Those of runtime/training.h are not among them, and may be null.
+abi::List<abi::Entry> entries();
+const abi::Entry *findTrainingEntry(std::string_view name);
 
 /// The entry point called `name`. Without a name it is the first, which is `forward` if the graph has outputs.
 const abi::Entry &findEntry(const std::optional<std::string> &name);
@@ -66,6 +71,8 @@ public:
   std::byte *input(const abi::Tensor &tensor) { return buffers[&tensor - entry.inputs.begin()].get(); }
   /// Converts all of `value`, which is known to fit, into the input's buffer.
   void setInput(const abi::Tensor &tensor, const Array &value);
+  /// Keeps a tensor in `buffer` from now on. The outputs are counted after the inputs.
+  void bind(int64_t tensor, formats::Buffer buffer) { pointers[tensor] = (buffers[tensor] = std::move(buffer)).get(); }
   /// These share the buffers, so each call changes them.
   std::vector<NamedArray> outputs() const;
 

@@ -1,5 +1,7 @@
 #include "runtime/shell/options.h"
 
+#include "runtime/shell/formats/file.h"
+
 #include <algorithm>
 #include <charconv>
 #include <getopt.h>
@@ -54,6 +56,21 @@ constexpr Flag flags[] = {
     {"weights", "FILE", "start from these weights (safetensors or .npz)", storeText<&Options::weights>},
     {"resume", "FILE", "continue from what --save wrote", storeText<&Options::resume>},
     {"save", "FILE", "write the weights as safetensors, and FILE.resume beside them", storeText<&Options::save>},
+    {"save-every", "SECONDS", "how often --save writes while the run goes on (default 60)",
+     [](Options &options, const std::string &value) { options.saveEvery = number<double>(value, 0); }},
+    {"validation", "DATA", "score the model on this data after each epoch; repeat it for more DATA",
+     [](Options &options, const std::string &value) { options.validation.push_back(value); }},
+    {"monitor", "SCORE", "what makes an epoch the best: loss (the default) or accuracy",
+     [](Options &options, const std::string &value) {
+       if (value != "loss" && value != "accuracy")
+         throw UsageError("needs loss or accuracy, not '" + value + "'");
+       options.monitorAccuracy = value == "accuracy";
+     }},
+    {"patience", "N", "stop once N epochs in a row have been no better than the best",
+     [](Options &options, const std::string &value) { options.patience = number<int64_t>(value, 1); }},
+    {"best", "FILE", "keep the checkpoint of the best epoch", storeText<&Options::best>},
+    {"log", "FILE", "write a line of JSON for each epoch", storeText<&Options::log>},
+    {"plot", "FILE.svg", "draw the curves", storeText<&Options::plot>},
     {"out", "FILE", "write the outputs to a .safetensors or .npz file", storeText<&Options::out>},
     {"profile", nullptr, "also time each kernel, against this machine's limits", storeSwitch<&Options::profile>},
     {"trace", "FILE", "profile, and write one call as a trace for Chrome or Perfetto", storeText<&Options::trace>},
@@ -125,7 +142,8 @@ const std::vector<Command> &commands() {
       {"train",
        "Trains on the data, cut into batches along its first axis.",
        "DATA... ",
-       {"epochs", "no-shuffle", "lr", "weights", "resume", "save"}},
+       {"epochs", "no-shuffle", "lr", "weights", "resume", "save", "save-every", "validation", "monitor", "patience",
+        "best", "log", "plot"}},
       {"bench",
        "Times an entry point. Inputs without data are random floats or zero integers.",
        "[DATA...] ",
@@ -168,6 +186,12 @@ Options parseOptions(const Command &command, int argc, char **argv) {
     throw UsageError("--resume brings its own weights, so it cannot go with --weights");
   if (command.name == std::string_view("check") && !options.help && !options.version)
     requireOneCheck(options);
+  if (options.validation.empty() && (options.patience || options.best || options.monitorAccuracy))
+    throw UsageError("--patience, --best and --monitor need --validation");
+  if (options.saveEvery && !options.save)
+    throw UsageError("--save-every needs --save");
+  if (options.plot && !formats::hasExtension(*options.plot, ".svg"))
+    throw UsageError("--plot needs the name of an .svg file, not '" + *options.plot + "'");
   return options;
 }
 

@@ -21,6 +21,11 @@ struct Options {
   Strings data;
   std::optional<std::string> entry, weights, resume, save, out;
   std::optional<int64_t> epochs;
+  Strings validation;
+  std::optional<std::string> best, log, plot;
+  std::optional<int64_t> patience;
+  std::optional<double> saveEvery;
+  bool monitorAccuracy = false;
   std::optional<double> learningRate;
   std::optional<uint64_t> seed;
   int threads = 0;

@@ -12,6 +12,7 @@ class Random {
 public:
   Random(uint64_t seed, uint64_t stream) : state(mix(mix(seed) + stream)) {}
 
+  uint64_t next() { return mix(state += 0x9e3779b97f4a7c15); }
   uint64_t below(uint64_t bound) { return static_cast<unsigned __int128>(next()) * bound >> 64; }
 
   /// By Box and Muller's method.
@@ -26,7 +27,6 @@ private:
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
     return bits ^ bits >> 31;
   }
-  uint64_t next() { return mix(state += 0x9e3779b97f4a7c15); }
   double uniform() { return static_cast<double>(next() >> 11) * 0x1p-53; }
 
   uint64_t state;

@@ -7,12 +7,10 @@
 namespace gradc::shell {
 namespace {
 
-std::vector<abi::Tensor> tensorsOf(Part part) {
-  std::vector<abi::Tensor> tensors;
-  for (const abi::State &state : program().states)
-    if ((state.role == abi::Role::optimizer || state.role == abi::Role::random) == (part == Part::rest))
-      tensors.push_back(state.tensor);
-  return tensors;
+bool isIn(Part part, abi::Role role) {
+  if (part == Part::carried)
+    return role == abi::Role::buffer || role == abi::Role::random;
+  return (role == abi::Role::optimizer || role == abi::Role::random) == (part == Part::rest);
 }
 
 [[noreturn]] void refuse(const formats::Archive &archive, Strings differences) {
@@ -26,11 +24,25 @@ std::vector<abi::Tensor> tensorsOf(Part part) {
 
 } // namespace
 
+std::vector<abi::Tensor> tensorsOf(Part part) {
+  std::vector<abi::Tensor> tensors;
+  for (const abi::State &state : program().states)
+    if (isIn(part, state.role))
+      tensors.push_back(state.tensor);
+  return tensors;
+}
+
 std::vector<NamedArray> getState(const Model &model, Part part) {
   std::vector<NamedArray> arrays;
   for (const abi::Tensor &tensor : tensorsOf(part))
     arrays.push_back({tensor.name, model.get(tensor)});
   return arrays;
+}
+
+void putState(Model &model, Part part, const std::vector<NamedArray> &arrays) {
+  auto next = arrays.begin();
+  for (const abi::Tensor &tensor : tensorsOf(part))
+    model.set(tensor, next++->array);
 }
 
 void setState(Model &model, Part part, const formats::Archive &archive) {

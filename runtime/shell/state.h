@@ -6,10 +6,15 @@
 
 namespace gradc::shell {
 
-/// The weights are PyTorch's `state_dict`. The rest is the optimizer's and the random state.
-enum class Part { weights, rest };
+/// The weights are PyTorch's `state_dict`. The rest is the optimizer's and the random state. Of both, what a call in
+/// eval mode may change is carried: the buffers and the random state.
+enum class Part { weights, rest, carried };
+
+std::vector<abi::Tensor> tensorsOf(Part part);
 
 std::vector<NamedArray> getState(const Model &model, Part part);
+/// Takes what `getState` gave.
+void putState(Model &model, Part part, const std::vector<NamedArray> &arrays);
 
 /// `archive` must hold all of `part` and nothing else. The error lists what differs.
 void setState(Model &model, Part part, const formats::Archive &archive);

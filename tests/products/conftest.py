@@ -2,7 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.commands import IRIS, call
+from support.commands import IRIS, call, write_graph
+from support.training import BUSY
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +34,10 @@ def installed(gradc, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def busy(gradc, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("busy")
+    call(gradc, "compile", write_graph(folder / "busy.json", **BUSY), "-o", folder / "busy")
+    return folder / "busy"

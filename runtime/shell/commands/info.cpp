@@ -42,7 +42,7 @@ std::string asJson() {
     dims.emplace_back(dim.name, std::to_string(dim.size));
     sizes.emplace_back(dim.name, formats::toString(Shape(dim.sizes.begin(), dim.sizes.end())));
   }
-  for (const abi::Entry &entry : program().entries) {
+  for (const abi::Entry &entry : shell::entries()) {
     Members members{{"inputs", jsonOf(entry.inputs)}, {"outputs", jsonOf(entry.outputs)}};
     if (entry.rowDim >= 0)
       members.emplace_back("rows", quoteJson(program().dims[entry.rowDim].name));
@@ -93,7 +93,7 @@ std::string asText() {
           " of state, " + counted(program().arenaBytes, "byte") + " of working memory";
 
   Listing listing;
-  for (const abi::Entry &entry : program().entries) {
+  for (const abi::Entry &entry : entries()) {
     listing.heading(entry.name + (entry.rowDim < 0 ? "" : ", with " + abi::sizesText(program(), &entry, entry.rowDim)));
     for (const abi::Tensor &tensor : entry.inputs)
       listing.add("input", tensor);

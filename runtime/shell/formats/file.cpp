@@ -3,8 +3,11 @@
 #include "runtime/shell/formats/error.h"
 
 #include <cerrno>
+#include <charconv>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <dirent.h>
 #include <fcntl.h>
 #include <strings.h>
 #include <sys/mman.h>
@@ -49,8 +52,11 @@ bool hasExtension(std::string_view path, std::string_view extension) {
          strncasecmp(path.data() + path.size() - extension.size(), extension.data(), extension.size()) == 0;
 }
 
-AtomicFile::AtomicFile(const std::string &path, bool executable)
-    : path(path), temporary(path + "." + std::to_string(getpid()) + ".tmp") {
+static std::string temporaryFor(const std::string &path, pid_t writer) {
+  return path + "." + std::to_string(writer) + ".tmp";
+}
+
+AtomicFile::AtomicFile(const std::string &path, bool executable) : path(path), temporary(temporaryFor(path, getpid())) {
   // A rename would replace a device, and would refuse a directory only after all the work.
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
     throw Error("cannot write: not a regular file");
@@ -73,6 +79,12 @@ void AtomicFile::write(const void *data, size_t size) {
   }
 }
 
+void AtomicFile::reserve(size_t size) {
+  errno = size ? posix_fallocate(descriptor, 0, size) : 0;
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)
+    failWithErrno("cannot write");
+}
+
 void AtomicFile::commit() {
   // A program cannot be started while its file is open for writing.
   if (fsync(descriptor) != 0 || close(std::exchange(descriptor, -1)) != 0 ||
@@ -82,6 +94,28 @@ void AtomicFile::commit() {
 
 void checkWritable(const std::string &path) {
   within(path, [&] { AtomicFile probe(path); });
+}
+
+static auto openFolderOf(const std::string &path) {
+  std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  return std::unique_ptr<DIR, int (*)(DIR *)>(opendir(folder.c_str()), closedir);
+}
+
+void removeAbandoned(const std::string &path) {
+  std::string name = path.substr(path.rfind('/') + 1);
+  auto folder = openFolderOf(path);
+  while (dirent *entry = folder ? readdir(folder.get()) : nullptr) {
+    std::string_view found = entry->d_name;
+    pid_t writer = 0;
+    std::from_chars(found.begin() + std::min(name.size() + 1, found.size()), found.end(), writer);
+    if (writer > 0 && found == temporaryFor(name, writer) && kill(writer, 0) != 0 && errno == ESRCH)
+      unlink(temporaryFor(path, writer).c_str());
+  }
+}
+
+void syncFolderOf(const std::string &path) {
+  if (auto folder = openFolderOf(path))
+    fsync(dirfd(folder.get()));
 }
 
 } // namespace gradc::formats

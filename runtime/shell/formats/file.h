@@ -28,6 +28,8 @@ public:
   ~AtomicFile();
 
   void write(const void *data, size_t size);
+  /// Takes room on the disk, to find out whether there is any. The file then has that size.
+  void reserve(size_t size);
   /// Where the contents are until the commit, for a library that wants to open the file itself.
   const std::string &temporaryPath() const { return temporary; }
   void commit();
@@ -40,6 +42,12 @@ private:
 
 /// Raises the error, with the file's name, that writing `path` would.
 void checkWritable(const std::string &path);
+
+/// Removes what an AtomicFile for `path` left behind in a process that is gone.
+void removeAbandoned(const std::string &path);
+
+/// Makes the names in the folder of `path` outlast a power cut, where its file system can.
+void syncFolderOf(const std::string &path);
 
 /// Raises `action`, with `errno` as the cause.
 [[noreturn]] void failWithErrno(const std::string &action);

@@ -1,10 +1,15 @@
 // Training's progress on standard error: a bar on a terminal, and plain lines in a log.
 #pragma once
 
-#include "runtime/shell/checkpoint.h"
+#include "runtime/shell/position.h"
 #include "runtime/shell/stopwatch.h"
 
+#include <string>
+
 namespace gradc::shell {
+
+/// `loss 0.12345, accuracy 96.67%`
+std::string scoresText(const Scores &scores);
 
 class Progress {
 public:
@@ -13,26 +18,22 @@ public:
   Progress(const Progress &) = delete;
   ~Progress();
 
-  /// Reading the clock costs a tenth of a tiny model's step, so most steps only count down.
-  void afterStep() {
-    if (--countdown == 0)
-      tick();
-  }
+  /// Call this now and then, after a step.
+  void tick();
   /// Call this once the position has moved to the next epoch.
-  void afterEpoch(double loss);
+  void afterEpoch(double loss, const Scores &validation, bool last);
 
 private:
-  void tick();
   double epochsDone() const;
-  void show(int64_t epoch, double loss, bool lasting);
+  void show(int64_t epoch, double loss, bool lasting, const Scores &validation = {});
 
   const Position &position;
   int64_t stepsPerEpoch;
   bool terminal;
   double epochsAtStart;
   Stopwatch stopwatch;
-  int64_t stride = 1, countdown = 1;
-  double lastTick = 0, lastShown = 0;
+  int64_t epochsPerLine;
+  double lastShown = 0, lastValidationShown = 0;
 };
 
 } // namespace gradc::shell

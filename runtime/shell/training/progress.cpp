@@ -1,4 +1,6 @@
-#include "runtime/shell/progress.h"
+#include "runtime/shell/training/progress.h"
+
+#include "runtime/shell/text.h"
 
 #include <algorithm>
 #include <sys/ioctl.h>
@@ -7,7 +9,7 @@
 namespace gradc::shell {
 namespace {
 
-constexpr double tickSeconds = 0.01, redrawSeconds = 0.1, logSeconds = 10;
+constexpr double redrawSeconds = 0.1, logSeconds = 10;
 /// However many epochs a run has, about this many get a line of their own.
 constexpr int64_t epochLines = 20;
 constexpr int barWidth = 24;
@@ -22,8 +24,14 @@ std::string clipped(const std::string &line) {
 
 } // namespace
 
+std::string scoresText(const Scores &scores) {
+  return format("loss %#.5g", scores.loss) +
+         (std::isnan(scores.accuracy) ? "" : format(", accuracy %.2f%%", scores.accuracy * 100));
+}
+
 Progress::Progress(const Position &position, int64_t stepsPerEpoch)
-    : position(position), stepsPerEpoch(stepsPerEpoch), terminal(isatty(STDERR_FILENO)), epochsAtStart(epochsDone()) {}
+    : position(position), stepsPerEpoch(stepsPerEpoch), terminal(isatty(STDERR_FILENO)), epochsAtStart(epochsDone()),
+      epochsPerLine(std::max<int64_t>(position.plannedEpochs / epochLines, 1)) {}
 
 Progress::~Progress() {
   if (terminal)
@@ -33,22 +41,19 @@ Progress::~Progress() {
 double Progress::epochsDone() const { return position.epoch + static_cast<double>(position.step) / stepsPerEpoch; }
 
 void Progress::tick() {
-  double now = stopwatch.seconds();
-  bool first = lastTick == 0;
-  stride = now - lastTick < tickSeconds ? stride * 2 : std::max<int64_t>(stride / 2, 1);
-  countdown = stride;
-  lastTick = now;
-  if (terminal ? first || now - lastShown >= redrawSeconds : now - lastShown >= logSeconds)
+  double waited = stopwatch.seconds() - lastShown;
+  if (terminal ? lastShown == 0 || waited >= redrawSeconds : waited >= logSeconds)
     show(position.epoch + 1, position.lossSum / position.step, /*lasting=*/!terminal);
 }
 
-void Progress::afterEpoch(double loss) {
-  int64_t epoch = position.epoch, planned = position.plannedEpochs;
-  if (epoch == 1 || epoch == planned || epoch % std::max<int64_t>(planned / epochLines, 1) == 0)
-    show(epoch, loss, /*lasting=*/true);
+void Progress::afterEpoch(double loss, const Scores &validation, bool last) {
+  int64_t epoch = position.epoch;
+  bool overdue = !std::isnan(validation.loss) && stopwatch.seconds() - lastValidationShown >= logSeconds;
+  if (epoch == 1 || last || overdue || epoch % epochsPerLine == 0)
+    show(epoch, loss, /*lasting=*/true, validation);
 }
 
-void Progress::show(int64_t epoch, double loss, bool lasting) {
+void Progress::show(int64_t epoch, double loss, bool lasting, const Scores &validation) {
   lastShown = stopwatch.seconds();
   double done = epochsDone(), fraction = done / position.plannedEpochs;
   std::string planned = std::to_string(position.plannedEpochs);
@@ -60,7 +65,11 @@ void Progress::show(int64_t epoch, double loss, bool lasting) {
   else if (position.step > 0)
     line += "  step " + std::to_string(position.step) + "/" + std::to_string(stepsPerEpoch);
   line += format("  loss %#.5g", loss);
-  if (fraction < 1)
+  if (!std::isnan(validation.loss)) {
+    line += "  validation " + scoresText(validation);
+    lastValidationShown = lastShown;
+  }
+  if (fraction < 1 && done > epochsAtStart)
     line += "  " + durationText(lastShown * (position.plannedEpochs - done) / (done - epochsAtStart)) + " left";
   report((terminal ? clearLine : "") + (lasting ? line + "\n" : clipped(line)));
 }

@@ -1,0 +1,34 @@
+// Follows the number of a sample through ops. In each value it is `(position / stride) % count`, for a row-major
+// position, which a reshape leaves as it is.
+#pragma once
+
+#include "ir/dialect/dialect.h"
+
+namespace gradc::autodiff {
+
+/// Each method that returns a bool returns false once samples may have mixed. It knows no composite but elementwise
+/// ones and convolution.
+struct SampleTracker {
+  /// Where a value has its samples: the dimension, and their stride within it.
+  struct Place {
+    int64_t dim, stride;
+  };
+
+  explicit SampleTracker(int64_t count) : count(count) {}
+
+  bool assign(mlir::Value value, int64_t stride) { return strides.try_emplace(value, stride).first->second == stride; }
+  bool track(mlir::Block &block);
+  bool track(mlir::Operation &op);
+  /// `value` has a stride. There is no place if a reshape has spread its samples over several dimensions.
+  std::optional<Place> placeIn(mlir::Value value) const;
+
+  int64_t count;
+  llvm::DenseMap<mlir::Value, int64_t> strides;
+
+private:
+  bool forward(mlir::Value from, mlir::Value to) { return !strides.contains(from) || assign(to, strides.lookup(from)); }
+  bool trackOperand(mlir::OpOperand &operand);
+  bool trackLoop(LoopOp loop);
+};
+
+} // namespace gradc::autodiff

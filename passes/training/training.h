@@ -1,0 +1,16 @@
+// Makes the entry points of runtime/training.h. Both functions expect the stage `autodiff` to be the last that has run.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace gradc::training {
+
+/// `validate` comes here as the scores of one batch, and leaves as those of all batches so far: each total over the
+/// rows is over all that count, and each sum is then scaled to the length of a batch. Where rows depend on one another,
+/// it gives the mean of the batches' scores instead, and has a check that refuses part of a batch.
+void accumulateValidation(mlir::ModuleOp module);
+
+/// Adds `rank_gradients` and `rank_apply`. Throws UserError for a model whose ranks would drift apart.
+void addRankEntries(mlir::ModuleOp module);
+
+} // namespace gradc::training
