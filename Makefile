@@ -5,6 +5,7 @@ build_packages := clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools cmake
                   libonnx-dev libprotobuf-dev protobuf-compiler
 test_packages := libclang-rt-22-dev python3-venv qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 test_packages += openmpi-bin libopenmpi-dev
+test_packages += chromium graphviz fonts-dejavu-core
 deb_packages := dpkg-dev file
 lint_packages := clang-format-22 clang-tidy-22 git
 

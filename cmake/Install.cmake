@@ -42,6 +42,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 # `cc` links models. dpkg-shlibdeps misses LLVM, which it finds through a link in llvm-22-dev.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc, libc6-dev, libllvm22")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS graphviz)
 # lld links WebAssembly, and Open MPI is for --distributed, and only the C++ library needs the headers.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, lld-22, libmlir-22-dev, libopenmpi-dev, llvm-22-dev")
 include(CPack)

@@ -9,6 +9,7 @@ gradc_library(gradc_compiler SOURCES cache.cpp compile.cpp dump.cpp kernel_table
 gradc_embed(gradc_compiler gradc_shell_object ${PROJECT_BINARY_DIR}/runtime/shell.o gradc_shell)
 gradc_embed(gradc_compiler gradc_mpi_source ${PROJECT_SOURCE_DIR}/runtime/mpi/ranks.c gradc_shell)
 gradc_embed(gradc_compiler gradc_mpi_header ${PROJECT_SOURCE_DIR}/runtime/mpi/abi.h gradc_shell)
+add_subdirectory(inspect)
 
-gradc_executable(gradc SOURCES main.cpp USES gradc_compiler gradc_shell_options CLI11::CLI11)
+gradc_executable(gradc SOURCES main.cpp USES gradc_inspect CLI11::CLI11)
 gradc_executable(gradc-opt SOURCES opt.cpp USES gradc_passes)

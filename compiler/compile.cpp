@@ -31,16 +31,6 @@ void keepToTarget(ModuleOp graph, StringRef target) {
   graph->setAttr(targetAttribute, StringAttr::get(graph.getContext(), target));
 }
 
-void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef last = {}) {
-  if (last != graphStages().front().name)
-    keepToTarget(graph, options.gpu ? "cuda" : "cpu");
-  PassOptions passOptions{options.optimize, options.target.vectorBytes, options.target.vectorRegisters};
-  passOptions.bf16 = options.target.multipliesInBf16;
-  if (options.gpu)
-    passOptions = {.optimize = options.optimize, .gpu = true};
-  Diagnostics(graph.getContext()).check([&] { return runStages(graph, passOptions, last); });
-}
-
 /// For the CPU, all is in `host`.
 cuda::Device lowerToLoops(ModuleOp graph, const CompileOptions &options) {
   runGraphStages(graph, options);
@@ -98,6 +88,16 @@ std::unique_ptr<machine::Code> lowerToCode(ModuleOp graph, CompileOptions option
 std::string print(ModuleOp module) { return llvm::to_string(*module.getOperation()) + "\n"; }
 
 } // namespace
+
+void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef last) {
+  if (last != graphStages().front().name)
+    keepToTarget(graph, options.gpu ? "cuda" : "cpu");
+  PassOptions passOptions{options.optimize, options.target.vectorBytes, options.target.vectorRegisters};
+  passOptions.bf16 = options.target.multipliesInBf16;
+  if (options.gpu)
+    passOptions = {.optimize = options.optimize, .gpu = true};
+  Diagnostics(graph.getContext()).check([&] { return runStages(graph, passOptions, last); });
+}
 
 void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions options) {
   options.probed = emit == Emit::exe;

@@ -30,6 +30,9 @@ struct CompileOptions {
 /// Throws UserError.
 void compile(mlir::ModuleOp graph, Emit emit, const std::string &path, CompileOptions options = {});
 
+/// Takes `graph` through the stages before code generation, up to the one called `last`. Throws UserError.
+void runGraphStages(mlir::ModuleOp graph, const CompileOptions &options, llvm::StringRef last = {});
+
 /// The name and summary of each stage, in order.
 std::vector<std::pair<std::string, std::string>> stages();
 /// Whether `stage` exists only with `CompileOptions::gpu`.

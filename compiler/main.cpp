@@ -1,6 +1,7 @@
 // The `gradc` command.
 #include "codegen/machine/features.h"
 #include "compiler/cache.h"
+#include "compiler/inspect/command.h"
 #include "compiler/json/dependencies.h"
 #include "compiler/json/reference.h"
 #include "compiler/load.h"
@@ -48,10 +49,6 @@ auto choose(const std::string &kind, const std::string &word, const Choices &cho
       return choice;
   throw UsageError("unknown " + kind + " '" + word + "' (there are " + shell::join(names) + ")" +
                    shell::suggestion(word, names));
-}
-
-[[noreturn]] void refuseMissing(const std::string &feature) {
-  throw UsageError("this version of gradc does not " + feature);
 }
 
 /// The graph, and the options of every command that compiles one.
@@ -214,8 +211,16 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
 
   CompileOptions options = source.options();
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/!parsed.validation.empty());
-  if (!printed.empty())
+  if (!printed.empty()) {
     exposeValues(*graph, parsed.entry, printed);
+    // The proof that rows are independent compares the graph with itself at other sizes.
+    if (options.rebuild)
+      options.rebuild = [&, build = options.rebuild](const auto &sizes) {
+        mlir::OwningOpRef<mlir::ModuleOp> other = build(sizes);
+        exposeValues(*other, parsed.entry, printed);
+        return other;
+      };
+  }
   if (parsed.gradients) {
     parsed.entry = "gradients";
     widenFloats(*graph);
@@ -316,22 +321,32 @@ private:
   }
 
   void addInspect() {
-    CLI::App &command = *app.add_subcommand("inspect", "Prints the graph as it is after a stage of the compiler.");
+    CLI::App &command =
+        *app.add_subcommand("inspect", "Shows a graph's nodes and kernels, or a stage of the compiler.");
     source.addOptions(command);
-    command.add_option("--stage", stage, "one of those below (default graph)")->type_name("STAGE");
-    command.add_option("--html", output)->group("");
+    command.add_option("--entry", inspection.entry, "only this entry point")->type_name("E");
+    CLI::Option *stage =
+        command.add_option("--stage", inspection.stage, "print one of those below")->type_name("STAGE");
+    CLI::Option *dot = command.add_flag("--dot", inspection.dot, "print the graph for Graphviz")->excludes(stage);
+    command.add_flag("--json", inspection.json, "print the summary, and more, as JSON")->excludes(stage, dot);
+    command.add_option("--dump-dir", inspection.dumpFolder, "write every stage into this folder")->type_name("DIR");
+    command.add_flag("--no-weights", inspection.noWeights, "leave the weights' values out of the stages");
+    CLI::Option *page =
+        command.add_option("--html", inspection.page, "write a page to explore it in")->type_name("FILE");
+    command.add_flag("--profile", inspection.profile, "time the kernels for that page")->needs(page);
     std::string list = "Stages, in order:";
     for (const auto &[name, summary] : stages())
       list += llvm::formatv("\n  {0,-12}{1}", name, summary);
     command.footer(list);
     command.callback([this] {
-      if (!output.empty())
-        refuseMissing("write HTML");
-      choose("stage", stage, stages());
-      if (isGpuStage(stage))
-        source.requireGpu("--stage " + stage);
+      if (inspection.stage && isGpuStage(choose("stage", *inspection.stage, stages()).first))
+        source.requireGpu("--stage " + *inspection.stage);
+      if (inspection.page && llvm::sys::fs::equivalent(source.path, *inspection.page))
+        throw UsageError("--html names the graph itself");
       CompileOptions options = source.options();
-      llvm::outs() << inspect(*source.load(), stage, options);
+      if (inspection.profile && options.gpu)
+        throw UsageError("--profile is for a CPU's kernels");
+      llvm::outs() << inspection.run(*source.load(), options, source.path);
     });
   }
 
@@ -361,7 +376,8 @@ private:
   CLI::App app{"Compiles a tensor graph, with its gradients and optimizer, to a standalone program or library.",
                "gradc"};
   Source source;
-  std::string output, depfile, emit = "exe", stage = "graph";
+  std::string output, depfile, emit = "exe";
+  Inspection inspection;
   std::optional<std::string> onlyEntry;
   Strings printed;
   bool markdown = false, printPrefix = false, externalWeights = false;

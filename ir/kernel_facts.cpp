@@ -102,34 +102,46 @@ std::vector<Operation *> numberKernels(EntryOp entry) {
 }
 
 KernelFacts::KernelFacts(Operation *kernel)
-    : kernel(kernel), work(workOf(kernel)), runs(runsWithin(kernel, kernel->getParentOfType<EntryOp>())),
-      bytes(bytesMoved(kernel)) {
+    : kernel(kernel), runs(runsWithin(kernel, kernel->getParentOfType<EntryOp>())), bytes(bytesMoved(kernel)) {
+  work = (runs == 1 ? "" : std::to_string(runs) + " * ") + workOf(kernel);
   double wideFlops = 0;
-  auto add = [&](Origin origin) { names[static_cast<int>(origin.phase)].insert(origin.node); };
-  kernel->walk([&](Operation *op) {
-    if (double count = op->getNumRegions() > 0 ? 0 : flopsOf(op) * runsWithin(op, kernel); count > 0) {
+  bool updates = false;
+  auto &updated = names[static_cast<int>(Phase::update)];
+  for (Operation *op : workingOps()) {
+    if (double count = flopsOf(op) * runsWithin(op, kernel); count > 0) {
       flops += count;
       wideFlops += dtypeOf(op->getResult(0).getType()) == DType::float64 ? count : 0;
     }
     Origin origin = originOf(op->getLoc());
-    if (auto write = dyn_cast<WriteOp>(op); write && origin.phase == Phase::update) {
-      if (!write.getState().starts_with("optimizer."))
-        add({write.getState(), {}, Phase::update});
-    } else if (origin.phase != Phase::update && !origin.node.empty() && op->getNumRegions() == 0 &&
-               !isa<View, ConstantOp, YieldOp>(op)) {
-      add(origin);
-    }
-  });
+    updates |= origin.phase == Phase::update;
+    if (origin.phase != Phase::update && !origin.node.empty())
+      names[static_cast<int>(origin.phase)].insert(origin.node);
+    else if (auto write = dyn_cast<WriteOp>(op);
+             write && origin.phase == Phase::update && !write.getState().starts_with("optimizer."))
+      updated.insert(write.getState());
+  }
+  if (updates && updated.empty())
+    updated.insert("optimizer");
   inFloat64 = wideFlops > flops / 2;
-  if (llvm::all_of(names, [](const auto &some) { return some.empty(); }) && !originOf(kernel->getLoc()).node.empty())
-    add(originOf(kernel->getLoc()));
+}
+
+std::vector<Operation *> KernelFacts::workingOps() const {
+  std::vector<Operation *> ops;
+  kernel->walk([&](Operation *op) {
+    if (op->getNumRegions() == 0 && (isRoot(op) || isa<PadOp>(op) || !isa<View, ConstantOp, YieldOp>(op)))
+      ops.push_back(op);
+  });
+  return ops;
 }
 
 std::string KernelFacts::label() const {
+  constexpr size_t mostNames = 6;
   SmallVector<std::string> parts;
   for (auto [phase, some] : llvm::enumerate(names))
     if (!some.empty())
-      parts.push_back((phase == 0 ? "" : phaseNames[phase] + std::string(" ")) + llvm::join(some, ", "));
+      parts.push_back((phase == 0 ? "" : phaseNames[phase] + std::string(" ")) +
+                      llvm::join(some.getArrayRef().take_front(mostNames), ", ") +
+                      (some.size() > mostNames ? " and " + std::to_string(some.size() - mostNames) + " more" : ""));
   return llvm::join(parts, "; ");
 }
 

@@ -23,12 +23,14 @@ std::vector<mlir::Operation *> numberKernels(EntryOp entry);
 struct KernelFacts {
   explicit KernelFacts(mlir::Operation *kernel);
 
+  /// All but the constants, and the views that cost nothing.
+  std::vector<mlir::Operation *> workingOps() const;
   /// As in "fc1, hidden; backward loss; update fc1.weight".
   std::string label() const;
   llvm::json::Object toJson() const;
 
   mlir::Operation *kernel;
-  /// As in "contract 8x128 over 32".
+  /// As in "contract 8x128 over 32", or "10 * map 64" in a loop.
   std::string work;
   /// How often a call runs it, which is more than once within a loop.
   int64_t runs = 1;

@@ -157,7 +157,7 @@ CALLS = [
 
 
 def refusal(gradc, folder, file, *flags):
-    done = Runner(gradc, folder).command("inspect", file, *flags)
+    done = Runner(gradc, folder).command("inspect", file, "--stage", "graph", *flags)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("case.json: error: ")
     return done.stderr

@@ -2,6 +2,7 @@
 #include "codegen/cuda/emit.h"
 
 #include "codegen/cuda/launches.h"
+#include "ir/kernel_facts.h"
 #include "ir/storage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -163,6 +164,11 @@ private:
       }
       KernelEmitter emitter(all, arenaBytes);
       Kernel kernel = emitter.run(launch);
+      for (Operation *op : launch.ops)
+        op->walk([&](Operation *each) {
+          if (isa<KernelOp, LoopOp>(each))
+            each->setAttr(functionAttribute, b.getStringAttr(kernel.name));
+        });
       needArena(arenaBytes + emitter.extraArenaBytes);
       std::vector<Kernel> &kernels = all.device.kernels;
       auto same = [&](const Kernel &k) {

@@ -87,6 +87,14 @@ void OutputFile::attempt(function_ref<void()> action) {
   }
 }
 
+std::string outputOf(ArrayRef<StringRef> command) {
+  TemporaryFolder folder;
+  std::string output = folder.path("output"), errors = folder.path("errors");
+  if (sys::ExecuteAndWait(command[0], command, std::nullopt, {std::nullopt, output, errors}) != 0)
+    throw UserError(folder.read("errors") + "gradc: error: " + command[0].str() + " failed");
+  return folder.read("output");
+}
+
 void checkLinkable(const Target &target) {
   if (Triple(target.triple).getArch() != Triple(sys::getProcessTriple()).getArch())
     throw UserError("gradc: error: cannot link for " + target.triple +

@@ -42,6 +42,9 @@ private:
   llvm::SmallString<128> folder;
 };
 
+/// Runs a program, and returns its standard output. Throws UserError if it fails.
+std::string outputOf(llvm::ArrayRef<llvm::StringRef> command);
+
 /// Refuses a target that this machine's `cc` cannot link for.
 void checkLinkable(const Target &target);
 

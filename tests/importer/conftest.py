@@ -28,7 +28,7 @@ class Models:
             return dict(results)
 
     def refusal(self, *options, path="m.onnx"):
-        return refusal(self.gradc, "inspect", path, *options)
+        return refusal(self.gradc, "inspect", path, "--stage", "graph", *options)
 
 
 @pytest.fixture

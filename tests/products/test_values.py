@@ -182,3 +182,8 @@ def test_a_healthy_run_is_not_changed(gradc, flowers, iris):
     np.testing.assert_allclose(
         result(*run, "checked.safetensors")["logits"], result(*run, "plain.safetensors")["logits"], rtol=1e-4
     )
+
+
+def test_printing_keeps_the_rows_free(gradc):
+    printed = result(gradc, "run", IRIS, f"x={[[1, 2, 3, 4]] * 3}", "--print", "hidden", "--check-nan")
+    assert np.shape(printed["hidden"]) == (3, 16)

@@ -188,3 +188,10 @@ def test_a_gpu_model_takes_host_and_device_memory(iris, driver):
     model.forward.run_on_stream([x.value, logits.value], 0)
     assert driver.cuMemcpyDtoHAsync_v2(result.ctypes, logits, result.nbytes, None) == driver.cuCtxSynchronize() == 0
     assert_allclose(result, iris.forward(X), atol=1e-5)
+
+
+def test_a_nan_can_be_traced():
+    model = gradc.load(IRIS).compile(entry="train_step", check_nan=True)
+    with pytest.raises(ValueError, match="the input 'x' holds a NaN"):
+        model.train_step(X * np.nan, TARGET)
+    assert np.isfinite(model.train_step(X, TARGET))

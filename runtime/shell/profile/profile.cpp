@@ -32,15 +32,12 @@ Roofline Profile::measureMachine(const std::vector<Row> &rows, int threads) {
 std::string Profile::table() const {
   double seconds = 0, limit = 0, flops = 0, bytes = 0;
   int workWidth = 0;
-  auto workOf = [](const Row &row) {
-    return row.runs == 1 ? row.work : format("%ld * %s", row.runs, row.work.c_str());
-  };
   for (const Row &row : rows) {
     seconds += row.seconds;
     limit += limitSeconds(row);
     flops += row.runs * row.flops;
     bytes += row.runs * row.bytes;
-    workWidth = std::max<int>(workWidth, workOf(row).size());
+    workWidth = std::max<int>(workWidth, row.work.size());
   }
   auto figures = [&](const std::string &name, double time, double least, double operations, double moved) {
     return format("\n%6s %9s %5.1f%% %8.1f %7.1f %9s %7.0f%%", name.c_str(), durationText(time).c_str(),
@@ -52,7 +49,7 @@ std::string Profile::table() const {
   for (const Row &row : rows)
     text += figures(std::to_string(row.number), row.seconds, limitSeconds(row), row.runs * row.flops,
                     row.runs * row.bytes) +
-            format("  %-6s %6ld  %-*s  %s", boundOf(row), row.tasks, workWidth, workOf(row).c_str(), row.label.c_str());
+            format("  %-6s %6ld  %-*s  %s", boundOf(row), row.tasks, workWidth, row.work.c_str(), row.label.c_str());
   if (!rows.empty())
     text += figures("all", seconds, limit, flops, bytes);
 

@@ -1,0 +1,94 @@
+#include "compiler/inspect/command.h"
+
+#include "codegen/machine/descriptor.h"
+#include "compiler/cache.h"
+#include "compiler/inspect/page.h"
+#include "compiler/inspect/summary.h"
+#include "compiler/load.h"
+#include "compiler/output/files.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace mlir;
+
+namespace gradc {
+namespace {
+
+/// The one that is asked for, or else the one that does the most.
+std::string chooseEntry(ModuleOp graph, const std::optional<std::string> &wanted) {
+  llvm::SetVector<StringRef> names;
+  for (const machine::Signature &signature : machine::signaturesOf(graph))
+    names.insert(signature.name);
+  if (wanted && !names.contains(*wanted))
+    throw UserError(errorMessage(graph.getLoc(), "there is no entry point '" + *wanted + "' (the model has " +
+                                                     llvm::join(names, ", ") + ")"));
+  return wanted.value_or((names.contains("train_step")  ? "train_step"
+                          : names.contains("gradients") ? "gradients"
+                                                        : names.front())
+                             .str());
+}
+
+void dropWeights(ModuleOp graph) {
+  for (StateOp state : graph.getOps<StateOp>())
+    if (DenseElementsAttr initial = state.getInitialAttr(); initial && !initial.isSplat())
+      state.removeInitialAttr();
+}
+
+StringRef extensionOf(StringRef stage) {
+  return llvm::StringSwitch<StringRef>(stage)
+      .Case("ptx", "ptx")
+      .Case("kernels", "txt")
+      .Case("llvm", "ll")
+      .Case("asm", "s")
+      .Default("mlir");
+}
+
+/// Each file is just what `--stage` prints, so it starts from the same graph.
+void dumpStages(ModuleOp graph, const std::string &folder, const CompileOptions &options) {
+  if (std::error_code error = llvm::sys::fs::create_directories(folder))
+    throw UserError(folder + ": error: cannot create the folder: " + error.message());
+  auto all = stages();
+  for (const std::string &stage : stagesFrom(graph, options)) {
+    size_t number = std::ranges::find(all, stage, &decltype(all)::value_type::first) - all.begin();
+    OutputFile file(llvm::formatv("{0}/{1:D2}-{2}.{3}", folder, number, stage, extensionOf(stage)));
+    file.write(inspect(*OwningOpRef<ModuleOp>(graph.clone()), stage, options));
+  }
+}
+
+llvm::json::Value measure(ModuleOp graph, const std::string &entry, const CompileOptions &options,
+                          const std::string &source) {
+  std::string executable = compileCached(*OwningOpRef<ModuleOp>(graph.clone()), Emit::exe, options, source);
+  return llvm::cantFail(llvm::json::parse(outputOf({executable, "bench", "--entry", entry, "--profile", "--json"})));
+}
+
+} // namespace
+
+std::string Inspection::run(ModuleOp graph, const CompileOptions &options, const std::string &source) const {
+  std::string chosen = chooseEntry(graph, entry);
+  Outline outline(graph);
+  if (entry)
+    keepOnlyEntry(graph, entry);
+  if (page) {
+    OutputFile file(*page);
+    OwningOpRef<ModuleOp> copy = graph.clone();
+    keepOnlyEntry(*copy, chosen);
+    llvm::json::Value times = profile ? measure(*copy, chosen, options, source) : nullptr;
+    dropWeights(*copy);
+    file.write(pageOf(*copy, outline, options, std::move(times)));
+  }
+  if (noWeights)
+    dropWeights(graph);
+  if (dumpFolder)
+    dumpStages(graph, *dumpFolder, options);
+  if (stage)
+    return inspect(graph, *stage, options);
+  if ((page || dumpFolder) && !json && !dot)
+    return "";
+  Report report(graph, outline, options);
+  if (json)
+    return llvm::formatv("{0}\n", llvm::json::Value(report.toJson()));
+  return dot ? report.of(chosen).drawing.dot() : summaryOf(report, chosen);
+}
+
+} // namespace gradc
