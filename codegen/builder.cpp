@@ -160,11 +160,22 @@ Value LoopBuilder::load(Value pointer, Type element, Lanes lanes, Value mask, in
   return LLVM::MaskedLoadOp::create(*this, type, pointer, mask, zeros(type), alignmentOf(element, target));
 }
 
+/// A load that soon follows a masked store must wait for it to reach the cache.
+static void storeInPieces(LoopBuilder &b, Value value, Value pointer, int64_t count) {
+  for (int64_t first = 0, size; first < count; first += size) {
+    size = llvm::bit_floor<uint64_t>(count - first);
+    b.store(b.shuffle(value, value, size, [&](int64_t lane) { return first + lane; }),
+            b.advance(pointer, getElementTypeOrSelf(value), b.integer(first)), {size, size});
+  }
+}
+
 void LoopBuilder::store(Value value, Value pointer, Lanes lanes, int alignment) {
   value = spread(value, lanes);
   alignment = std::max(alignment, alignmentOf(value.getType(), target));
   if (isa<VectorType>(pointer.getType()))
     LLVM::masked_scatter::create(*this, value, pointer, activeLanes(lanes), alignment);
+  else if (lanes.active < lanes.width && llvm::popcount<uint64_t>(lanes.active) <= 2)
+    storeInPieces(*this, value, pointer, lanes.active);
   else if (lanes.active < lanes.width)
     LLVM::MaskedStoreOp::create(*this, value, pointer, activeLanes(lanes), alignment);
   else

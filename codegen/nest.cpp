@@ -104,6 +104,7 @@ public:
   }
 
   Nest run() {
+    nest.repeats = isa<LoopOp>(kernel->getParentOp());
     for (Operation &op : *kernel.getBody())
       if (isRoot(&op))
         addRoot(&op);
@@ -245,7 +246,7 @@ private:
                          {operand(root, 0, point), number(abi::noFailure), number(checkNumber(check.getMessage()))}});
       nest.stores.push_back({bufferFor({}), 0, failure, false, Combiner::min});
     } else if (isa<ScatterOp, InsertOp>(root)) {
-      Value base = root->getOperand(0);
+      Value base = underInserts(root->getOperand(0));
       auto scatter = dyn_cast<ScatterOp>(root);
       nest.stores.push_back({bufferFor({base}), addressIn(base, indexOf(root->getOpOperand(0), point, always)),
                              operand(root, 1, point), spansInner, scatter ? scatter.getCombiner() : Combiner::replace});

@@ -86,6 +86,8 @@ struct Nest {
   llvm::DenseMap<int, int> picked;
   /// The inner axes must be visited in order, one point at a time.
   bool sequential = false;
+  /// The kernel runs at each step of a loop.
+  bool repeats = false;
   /// The node of the contraction, or -1.
   int contraction = -1;
 

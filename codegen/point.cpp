@@ -49,6 +49,16 @@ Point Point::moved(int axis, int64_t steps) const {
   return single;
 }
 
+Point Point::beside(int axis, int64_t steps) const {
+  Point next = *this;
+  next.positions[axis].second += steps;
+  next.variables.clear();
+  for (auto [node, value] : values)
+    if (nest->nodes[node].axes & bitOf(axis))
+      next.values.erase(node);
+  return next;
+}
+
 Point Point::inLane(Value lane) const {
   auto [first, shift] = positions[laneAxis];
   return moved(laneAxis, 0).at(laneAxis, b->add(first, lane), shift);

@@ -22,6 +22,8 @@ public:
   Point along(int axis, mlir::Value position, Lanes lanes, int64_t shift = 0) const;
   /// A scalar point some steps further along `axis`, at which nothing has been computed.
   Point moved(int axis, int64_t steps) const;
+  /// The same, but with these lanes, and with all that does not change along `axis`.
+  Point beside(int axis, int64_t steps) const;
   Point inLane(int64_t lane) const { return moved(laneAxis, lane); }
   Point inLane(mlir::Value lane) const;
   Lanes lanes() const { return currentLanes; }

@@ -27,6 +27,11 @@ Value viewed(Value value) {
   return value;
 }
 
+Value loadedFor(Value factor) {
+  auto cast = viewed(factor).getDefiningOp<CastOp>();
+  return viewed(cast && isHalf(cast.operand().dtype()) ? cast.getInput() : factor);
+}
+
 Value passedAs(Value value) {
   auto argument = dyn_cast<BlockArgument>(value);
   if (!argument)

@@ -19,6 +19,8 @@ llvm::SmallVector<Label> labelsOf(ContractOp contract);
 
 /// What lies under the views of `value`.
 mlir::Value viewed(mlir::Value value);
+/// What a contraction loads for `factor`: that which lies under its views, and under a cast from a half to float32.
+mlir::Value loadedFor(mlir::Value factor);
 /// The operand that `value` stands for, if it is the argument of a kernel or a loop's invariant. Otherwise null.
 mlir::Value passedAs(mlir::Value value);
 /// The read of state that `value` is or stands for, or null.

@@ -103,9 +103,9 @@ Tensor LogSumExpOp::decompose() {
 
 Tensor CrossEntropyOp::decompose() {
   Exponentials rows(operand(), getDims());
-  Shape dims = dimRange(0, result().rank());
-  dims.insert(dims.begin() + getDims()[0], -1);
-  return (rows.largest - prim::gather(operand(), operand(1), dims)) + log(rows.total);
+  // A sum joins the passes over the row, where a gather would keep the logits in memory until later.
+  Tensor picked = sumOver(where(isPosition(operand(1), operand().shape(), getDims()), operand(), 0), getDims());
+  return (rows.largest - picked) + log(rows.total);
 }
 
 Tensor StandardizeOp::decompose() {

@@ -242,8 +242,7 @@ Gradients LogSumExpOp::backward(Tensor grad) {
 
 Gradients CrossEntropyOp::backward(Tensor grad) {
   Shape shape = operand().shape();
-  Tensor classes = positionsAmong(shape, getDims());
-  Tensor isTarget = classes == spread(convert(operand(1), classes.dtype()), shape, getDims());
+  Tensor isTarget = isPosition(operand(1), shape, getDims());
   Tensor chances = overRows<SoftmaxOp>(operand(), getDims());
   return {where(isTarget, chances - 1, chances) * spread(grad, shape, getDims())};
 }
@@ -257,8 +256,8 @@ Gradients StandardizeOp::backward(Tensor grad) {
 
 Gradients ExtremeOp::backward(Tensor grad) {
   Shape shape = operand().shape();
-  Tensor first = spread(firstPosition(operand(), result(), getDims()), shape, getDims());
-  return {where(positionsAmong(shape, getDims()) == first, spread(grad, shape, getDims()), 0)};
+  Tensor isFirst = isPosition(firstPosition(operand(), result(), getDims()), shape, getDims());
+  return {where(isFirst, spread(grad, shape, getDims()), 0)};
 }
 
 Gradients ConvolveOp::backward(Tensor grad) {

@@ -35,13 +35,19 @@ Index Layout::address(IndexSpace &space, Dims shape, const Indices &index) const
   return which * product(sizes) + IndexSpace::linearize(coordinates, sizes);
 }
 
+Value underInserts(Value value) {
+  while (auto insert = value.getDefiningOp<InsertOp>())
+    value = insert.getBase();
+  return value;
+}
+
 Value updatedBy(OpResult result) {
   auto kernel = dyn_cast<KernelOp>(result.getOwner());
   Operation *root =
       kernel ? kernel.getBody()->getTerminator()->getOperand(result.getResultNumber()).getDefiningOp() : nullptr;
   if (!isa_and_present<InsertOp, ScatterOp>(root))
     return nullptr;
-  return passedAs(root->getOperand(0));
+  return passedAs(underInserts(root->getOperand(0)));
 }
 
 Value ownerOf(Value value) {

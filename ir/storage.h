@@ -22,6 +22,8 @@ struct Layout {
 /// The first holder of the memory that `value` is in: it sees through arguments that are passed on and updates in
 /// place.
 mlir::Value ownerOf(mlir::Value value);
+/// The base of the first in a chain of inserts, or else `value` itself.
+mlir::Value underInserts(mlir::Value value);
 /// The tensor that a kernel's result updates in place, or null.
 mlir::Value updatedBy(mlir::OpResult result);
 

@@ -10,8 +10,10 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   decompose.cpp
   fusion/clusters.cpp
   fusion/fuse.cpp
+  fusion/recompute.cpp
   fusion/roots.cpp
   fusion/run_order.cpp
+  invariants.cpp
   layout.cpp
   memory.cpp
   pipeline.cpp

@@ -71,15 +71,22 @@ static bool multipliesMatrices(ContractOp contract) {
 
 static Tensor sumOfProducts(ContractOp contract) {
   Equation equation = Equation::parse(contract.getEquation());
+  SmallVector<Label> labels = labelsOf(contract);
+  // A sum over samples stays outermost, so that it is split as other such sums are.
+  if (auto *samples = labels.begin() + equation.result.size();
+      samples != labels.end() && samples->letter == equation.lhs[0] && samples->letter == equation.rhs[0])
+    std::rotate(labels.begin(), samples, samples + 1);
   std::string all;
-  Shape shape;
-  for (const Label &label : labelsOf(contract)) {
+  Shape shape, summed;
+  for (const Label &label : labels) {
+    if (label.role == LabelRole::summed)
+      summed.push_back(all.size());
     all += label.letter;
     shape.push_back(label.size);
   }
   Tensor products = prim::apply<MulOp>(spread(contract.getLhs(), equation.lhs, all, shape),
                                        spread(contract.getRhs(), equation.rhs, all, shape));
-  return prim::reduce(Combiner::add, products, llvm::to_vector(llvm::seq<int64_t>(equation.result.size(), all.size())));
+  return prim::reduce(Combiner::add, products, summed);
 }
 
 static Tensor lower(Operation *op) {

@@ -161,7 +161,7 @@ private:
       if (stream.operand == operandAlong(axis) && !staysInPlace)
         cost += coverage(stream) / 2;
       // Weights that are read along their fast axis stay so for their gradient, and what follows keeps its rows.
-      if (stream.operand == operandAlong(axis) && stateBehind(viewed(contract->getOperand(stream.operand))))
+      if (stream.operand == operandAlong(axis) && stateBehind(loadedFor(contract->getOperand(stream.operand))))
         cost *= 0.75;
     }
     return cost;
@@ -205,8 +205,8 @@ private:
     };
     Layout layout = Layout::rowMajor(weights->index.size());
     llvm::stable_sort(layout.order, [&](int64_t a, int64_t b) { return slowness(a) > slowness(b); });
-    int64_t panel = laneCount() * options.vectorRegisters / 8;
     int64_t width = weights->freeState.getType().getDimSize(layout.order.back());
+    int64_t panel = laneCount() * options.vectorRegisters / 8;
     // Failing that, rows start on a cache line, so that no two threads update the same line.
     int64_t line = 64 / abi::sizeOf(contract.result().dtype());
     if (!options.gpu && *fast == axes[lanes] && width == extents[lanes] && width > panel && width % panel == 0)
@@ -321,6 +321,10 @@ LogicalResult chooseLayouts(ModuleOp module, const PassOptions &options) {
         if (ReadOp read = stateBehind(value))
           settled.insert(layoutOwner(symbols, read.getState()));
       }
+      // A copy that was made for it has its dimensions in the order that it wants.
+      for (Value value : loop.getInputs())
+        if (auto kernel = value.getDefiningOp<KernelOp>(); kernel && !kernel.getOps<CopyOp>().empty())
+          pinned.insert(ownerOf(value));
     }
   });
   for (auto [table, gather] : tables)

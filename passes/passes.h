@@ -11,6 +11,7 @@ mlir::LogicalResult useWinograd(mlir::ModuleOp module, const PassOptions &option
 mlir::LogicalResult decompose(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult simplify(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult prepareWeights(mlir::ModuleOp module, const PassOptions &options);
+mlir::LogicalResult copyInvariants(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult tileAttention(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult splitSums(mlir::ModuleOp module, const PassOptions &options);
 mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions &options);

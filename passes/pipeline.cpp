@@ -13,6 +13,7 @@ ArrayRef<Stage> graphStages() {
       {"decompose", "Leave only the primitives that kernels are made of", decompose},
       {"simplify", "Fold, share and shrink", simplify},
       {"prepare", "Compute what depends only on weights once, and not in each call", prepareWeights},
+      {"invariants", "Rearrange a loop's weights before it, and not at each step", copyInvariants},
       {"tile", "Compute attention a tile of scores at a time", tileAttention},
       {"split", "Cut long sums into parts, for accuracy and for threads", splitSums},
       {"fuse", "Group ops into kernels", fuse},

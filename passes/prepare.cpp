@@ -1,6 +1,7 @@
 // Moves what `forward` computes from weights alone, such as folded batch norms and Winograd's filters, into the entry
 // point `prepare`, which keeps it in derived state. That runs only after the weights may have changed.
 #include "ir/access.h"
+#include "ir/primitives.h"
 #include "passes/passes.h"
 
 #include "mlir/IR/Dominance.h"
@@ -10,8 +11,23 @@ using namespace mlir;
 
 namespace gradc {
 
+/// Weights that will be rounded to bfloat16 anyway are kept so, which halves what each call fetches.
+static void roundWeights(EntryOp forward) {
+  constexpr int64_t fewestWeights = 1 << 14;
+  for (auto contract : forward.getOps<ContractOp>()) {
+    for (OpOperand &factor : contract->getOpOperands()) {
+      Tensor weights = factor.get();
+      if (!factor.get().getDefiningOp<ReadOp>() || weights.dtype() != DType::float32 || weights.numel() < fewestWeights)
+        continue;
+      OpBuilder builder(contract);
+      Scope scope(builder, contract.getLoc());
+      factor.set(prim::cast(prim::cast(weights, DType::bfloat16), DType::float32).value());
+    }
+  }
+}
+
 /// The values that are worth keeping, in order.
-static SetVector<Value> fixedValues(EntryOp forward) {
+static SetVector<Value> fixedValues(EntryOp forward, const PassOptions &options) {
   constexpr int64_t mostGrowth = 4, smallTable = 1 << 16;
   // Models that share their weights each have this state for themselves.
   DenseSet<Attribute> written;
@@ -31,8 +47,9 @@ static SetVector<Value> fixedValues(EntryOp forward) {
     int64_t source = read ? read.result().numel() : 0;
     for (Value operand : op.getOperands())
       source = std::max(source, fixed.lookup(operand));
+    bool widens = options.bf16 && isa<CastOp>(op) && dtypeOf(op.getOperand(0).getType()) == DType::bfloat16;
     bool isFixed =
-        isPure(&op) && op.getNumResults() == 1 && op.getNumRegions() == 0 &&
+        !widens && isPure(&op) && op.getNumResults() == 1 && op.getNumRegions() == 0 &&
         !(read && written.contains(read.getStateAttr())) &&
         llvm::all_of(op.getOperands(), [&](Value operand) { return fixed.contains(operand); }) &&
         (isa<View, ConstantOp>(op) || product(shapeOf(op.getResult(0))) <= std::max(mostGrowth * source, smallTable));
@@ -82,7 +99,9 @@ LogicalResult prepareWeights(ModuleOp module, const PassOptions &options) {
   builder.createBlock(&prepare.getRegion());
   SmallVector<Value> kept, copied;
   for (EntryOp forward : forwards) {
-    SetVector<Value> own = fixedValues(forward);
+    if (options.bf16)
+      roundWeights(forward);
+    SetVector<Value> own = fixedValues(forward, options);
     copyOps(builder, forward, own.getArrayRef(), copied);
     llvm::append_range(kept, own);
   }

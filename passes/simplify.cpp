@@ -73,17 +73,18 @@ static Tensor contractTransposed(Operation *op) {
   return prim::contract(equation, contract.getLhs(), contract.getRhs());
 }
 
-/// The gradient of a split is a sum of padded pieces. Where contractions make the pieces, each can write its own.
+/// The gradient of a split is a sum of padded pieces. Where they fill it, each can be written in its own place.
 static Tensor insertPadded(Operation *op) {
   if (!isa<AddOp>(op))
     return {};
+  constexpr int64_t smallestPiece = 256;
   SmallVector<PadOp> pads;
   for (SmallVector<Value> terms(op->getOperands()); !terms.empty();) {
     Value term = terms.pop_back_val();
     auto pad = term.getDefiningOp<PadOp>();
     if (term.getDefiningOp<AddOp>() && term.hasOneUse())
       llvm::append_range(terms, term.getDefiningOp()->getOperands());
-    else if (pad && viewed(term).getDefiningOp<ContractOp>() &&
+    else if (pad && (viewed(term).getDefiningOp<ContractOp>() || pad.operand().numel() >= smallestPiece) &&
              llvm::count(pad.getSteps(), 1) == pad.getSteps().size() &&
              pad.getFill() == prim::elementAttr(pad.getType().getElementType(), 0))
       pads.push_back(pad);

@@ -235,6 +235,13 @@ Tensor assemble(Tensor stacked, Tensor whole, Dims dims, Dims counts) {
                                  : prim::slice(padded, whole.shape(), Shape(dims.size(), 0), Shape(dims.size(), 1));
 }
 
+/// Many small heads are each one tile. All their gradients then share one loop, and one copy of the scores.
+bool takesWholeHeads(const Web &web, const PassOptions &options) {
+  return !options.gpu && product(Dims(web.shape).take_back(2)) <= 1 << 18 &&
+         product(Dims(web.shape).drop_back(2)) >= 8 &&
+         llvm::any_of(web.targets, [&](Operation *target) { return web.tiledDim(target) == web.keyDim(); });
+}
+
 int64_t tileSize(const Web &web, int64_t tiled, const PassOptions &options) {
   int64_t extent = web.shape[tiled], across = product(Dims(web.shape).take_back(2)) / extent;
   // A GPU's tile should fit in shared memory, and it needs many. A CPU's should fit in its second-level cache.
@@ -255,7 +262,8 @@ void computeInLoop(const Web &web, ArrayRef<Operation *> group, const PassOption
   int64_t tiled = web.tiledDim(group[0]);
   Shape sizes = web.shape, counts;
   std::fill_n(sizes.begin(), sizes.size() - 2, 1);
-  sizes[tiled] = tileSize(web, tiled, options);
+  if (!takesWholeHeads(web, options))
+    sizes[tiled] = tileSize(web, tiled, options);
   for (auto [extent, size] : llvm::zip_equal(web.shape, sizes))
     counts.push_back(llvm::divideCeil(extent, size));
 
@@ -293,7 +301,8 @@ void tileWeb(const Web &web, const PassOptions &options) {
     members.clear();
   };
   for (Operation *target : targets) {
-    (web.tiledDim(target) == web.keyDim() ? columns : group).push_back(target);
+    bool joins = !columns.empty() && takesWholeHeads(web, options);
+    (joins || web.tiledDim(target) == web.keyDim() ? columns : group).push_back(target);
     if (!group.empty() && isa<ContractOp>(group.back()))
       finish(group);
   }

@@ -1,6 +1,7 @@
 """Shapes that reach each branch of the contraction, and the passes that only large graphs meet."""
 
 import ctypes
+from itertools import product
 
 import numpy as np
 import pytest
@@ -48,10 +49,13 @@ def test_contractions(gradc, tmp_path, target):
         assert_close(results[name], np.einsum(equation, *operands, optimize=True), name)
 
 
-def test_attention_by_tiles_matches_whole_scores(gradc, tmp_path, target):
+@pytest.mark.parametrize("sizes", [(2, 701, 757), (19, 241, 233)], ids=["long", "many"])
+def test_attention_by_tiles_matches_whole_scores(gradc, tmp_path, target, sizes):
     # The CPU keeps small scores whole. Neither length is a multiple of a tile.
-    queries, keys = (37, 53) if target == GPU else (701, 757)
-    data = normal(0, q=(2, 2, queries, 8), k=(2, 2, keys, 8), v=(2, 2, keys, 12), dy=(2, 2, queries, 12))
+    heads, queries, keys = (2, 37, 53 if sizes[0] == 2 else 21) if target == GPU else sizes
+    data = normal(
+        0, q=(2, heads, queries, 8), k=(2, heads, keys, 8), v=(2, heads, keys, 12), dy=(2, heads, queries, 12)
+    )
     data["mask"] = np.random.default_rng(1).random((2, 1, queries, keys)) < 0.7
     data["mask"][0, 0, 3] = False
     variants = {"causal": {"is_causal": True}, "masked": {"attn_mask": "mask", "dropout_p": 0.25}}
@@ -65,7 +69,55 @@ def test_attention_by_tiles_matches_whole_scores(gradc, tmp_path, target):
     for name, whole in evaluate(gradc, tmp_path / "whole", data, nodes, "-O0").items():
         assert_close(tiled[name], whole, name)
     plan = call(gradc, "inspect", tmp_path / "tiled.json", "--stage", "plan", *target).stdout
-    assert f"2x2x{queries}x{keys}xf32" not in plan
+    assert f"2x{heads}x{queries}x{keys}xf32" not in plan
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(531, 531), (300, 170), (257, 400)])
+def test_causal_attention_by_bands_matches_its_mask(gradc, tmp_path, queries, keys):
+    data = normal(0, q=(3, queries, 8), k=(3, keys, 8), v=(3, keys, 5)) | {"mask": np.tri(queries, keys, dtype=bool)}
+    nodes = []
+    for name, options in {"causal": {"is_causal": True}, "masked": {"attn_mask": "mask"}}.items():
+        nodes.append(node(name, "scaled_dot_product_attention", "q", "k", "v", **options))
+        nodes.append(node([f"{name}_d{x}" for x in "qkv"], "grad", name, ["q", "k", "v"], name))
+    results = evaluate(gradc, tmp_path / "bands", data, nodes)
+    for part in ("", "_dq", "_dk", "_dv"):
+        assert_close(results["causal" + part], results["masked" + part], part)
+
+
+def test_topk_by_rounds_matches_a_sort(gradc, tmp_path, target):
+    numbers = np.random.default_rng(0)
+    ties = numbers.choice(np.float32([0, 1, 2, np.inf, -np.inf, np.nan]), (9, 56), p=[0.3] * 3 + [0.1 / 3] * 3)
+    ties[0], ties[1, 3:] = np.nan, np.nan
+    data = {"ties": ties, "ints": numbers.choice(np.int8([-128, 5, 127]), (3, 56)), **normal(0, plain=(2, 56))}
+    nodes = []
+    for name, largest in product(data, (True, False)):
+        nodes.append(node([f"{name}{largest}", f"at_{name}{largest}"], "topk", name, 7, largest=largest))
+        nodes.append(node(f"order_{name}{largest}", "argsort", name, -1, largest))
+    results = evaluate(gradc, tmp_path / "topk", data, nodes, *target)
+    for name, largest in product(data, (True, False)):
+        order = results[f"order_{name}{largest}"][:, :7]
+        np.testing.assert_array_equal(results[f"at_{name}{largest}"], order)
+        np.testing.assert_array_equal(results[f"{name}{largest}"], np.take_along_axis(data[name], order, 1))
+
+
+def test_rows_side_by_side_and_pieces_of_one_shape(gradc, tmp_path, target):
+    data = normal(0, x=(3, 20, 28, 21), w=(20, 1, 3, 3), m=(35, 203), v=(203,))
+    nodes = [
+        node("y", "conv2d", "x", "w", padding=1, groups=20),
+        node(["dx", "dw"], "grad", "y", ["x", "w"], "y"),
+        node("product", "matmul", "m", "v"),
+        node(["_a", "_b", "_c"], "chunk", "x", 3, -1),
+        node("_gated", "addcmul", "_a", "_b", "_c"),
+        node("joined", "cat", ["_gated", "_c", "_gated"], 1),
+        node("dgated", "grad", "_gated", "x", "_a"),
+    ]
+    results = evaluate(gradc, tmp_path / "fast", data, nodes, *target)
+    for name, plain in evaluate(gradc, tmp_path / "plain", data, nodes, "-O0").items():
+        assert_close(results[name], plain, name)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(data["x"], [(0, 0)] * 2 + [(1, 1)] * 2), (3, 3), (2, 3))
+    assert_close(results["y"], np.einsum("ncxyij,cij->ncxy", windows, data["w"][:, 0]), "y")
+    assert_close(results["dw"][:, 0], np.einsum("ncxyij,ncxy->cij", windows, results["y"].astype(np.float64)), "dw")
+    assert_close(results["product"], data["m"] @ data["v"], "product")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -150,7 +202,22 @@ def test_contractions_in_bfloat16(gradc, tmp_path):
         assert np.linalg.norm(rounded[name] - exact) < 2**-7 * np.linalg.norm(exact), name
 
 
-@pytest.mark.parametrize(("image", "side"), [((2, 72, 23, 30), 4), ((3, 30, 27, 19), 4), ((1, 256, 14, 14), 4), ((1, 512, 7, 9), 2)])
+def test_weights_kept_in_bfloat16(gradc, tmp_path):
+    data = normal(0, x=(40, 130), row=(130,), w=(192, 130))
+    graph = {
+        "inputs": declared({"x": data["x"], "row": data["row"]}),
+        "parameters": {"w": {"shape": [192, 130], "value": 0}},
+        "nodes": [node("y", "linear", "x", "w"), node("z", "linear", "row", "w")],
+        "outputs": ["y", "z"],
+    }
+    results = Program(gradc, tmp_path / "rounded", graph, "--precision", "bf16")(data)
+    for name, exact in {"y": data["x"] @ data["w"].T, "z": data["w"] @ data["row"]}.items():
+        assert np.linalg.norm(results[name] - exact) < 2**-7 * np.linalg.norm(exact), name
+
+
+@pytest.mark.parametrize(
+    ("image", "side"), [((2, 72, 23, 30), 4), ((3, 30, 27, 19), 4), ((1, 256, 14, 14), 4), ((1, 512, 7, 9), 2)]
+)
 def test_winograd_keeps_float32_accuracy(gradc, tmp_path, image, side):
     channels = image[1]
     data = normal(0, x=image, w=(channels + 9, channels, 3, 3))

@@ -91,7 +91,7 @@ private:
     });
   }
 
-  int64_t lineElements() const { return 64 / abi::sizeOf(t.dtype); }
+  int64_t lineElements() const { return 64 / abi::sizeOf(nest.nodes[t.b].dtype); }
   /// The tiles of a chunk share out the cache lines in each row of the next block.
   int64_t linesPerTile() const {
     return llvm::divideCeil(width, lineElements() * std::max<int64_t>(t.tiles.pieces() / t.chunks(), 1));
@@ -123,8 +123,8 @@ private:
       for (int64_t half = 0; work.ahead && half < t.blocks.sweeps.back().width; ++half)
         point.moved(t.blocks.sweeps.back().axis, half)
             .at(laneAxis, b.add(work.panel.start, work.ahead))
-            .prefetch(nest.nodes[t.b].buffer, nest.nodes[t.b].index, t.dtype, linesPerTile() * lineElements(),
-                      Point::Use::later);
+            .prefetch(nest.nodes[t.b].buffer, nest.nodes[t.b].index, nest.nodes[t.b].dtype,
+                      linesPerTile() * lineElements(), Point::Use::later);
       Values factors = columnsAt(point, work.panel, depth), sums;
       for (int64_t row : llvm::seq(rows)) {
         Value factor = factorAt(point, work.tile, row, depth);
@@ -154,7 +154,7 @@ private:
 
   /// Large tensors that the epilogue touches, such as an optimizer's state, arrive while the tile is multiplied.
   void prefetchEpilogue(const Work &work) {
-    constexpr int64_t cachedBytes = 256 << 10;
+    constexpr int64_t cachedBytes = 32 << 10;
     if (nest.points(nest.axesInOrder(false)) * abi::sizeOf(t.dtype) < cachedBytes || t.blockDepth() < 16)
       return;
     forPoints(work.tile, within(t.tiles), {}, [&](Point &row, Value, ValueRange) {

@@ -30,7 +30,7 @@ void forTasks(LoopBuilder &b, const KernelArguments &arguments, int64_t tasks, f
 void forSteps(LoopBuilder &b, const Point &point, Sweep sweep, Value begin, Value end,
               function_ref<void(Point &)> body) {
   auto run = [&](Value step, Lanes lanes) {
-    Point inside = point.along(sweep.axis, b.multiply(step, sweep.width), lanes);
+    Point inside = point.along(sweep.axis, b.multiply(step, sweep.width), sweep.inLanes ? lanes : Lanes());
     body(inside);
   };
   bool hasTail = sweep.wholeSteps() < sweep.steps();

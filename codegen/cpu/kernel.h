@@ -36,6 +36,8 @@ struct Sweep {
   int axis;
   int64_t extent;
   int64_t width = 1;
+  /// Without this, the width divides the extent, and a step stands at the first of its points.
+  bool inLanes = true;
 
   int64_t steps() const { return llvm::divideCeil(extent, width); }
   int64_t wholeSteps() const { return extent / width; }

@@ -67,6 +67,25 @@ static LaneChoice cheapestChoice(const Nest &nest, const Target &target) {
   return std::ranges::min(choices, {}, &LaneChoice::cycles);
 }
 
+/// For a kernel that only adds up products, as a depthwise convolution and a product with a vector do.
+static void chooseTwins(const Nest &nest, LaneChoice &choice, const Target &target) {
+  SmallVector<int> outer = nest.axesInOrder(false), inner = nest.axesInOrder(true);
+  llvm::erase(outer, choice.axis);
+  auto reductions =
+      llvm::filter_to_vector(nest.nodes, [](const Nest::Node &node) { return node.kind == Kind::reduce; });
+  if (outer.empty() || reductions.size() != 1 || !isa_and_present<MulOp>(nest.nodes[reductions[0].operands[0]].op) ||
+      choice.group > 1 || nest.sequential || llvm::any_of(nest.stores, [](auto &store) { return store.inner; }))
+    return;
+  auto shared = [&](const Nest::Node &node) {
+    return node.kind == Kind::load && !(node.axes & bitOf(outer.back())) &&
+           llvm::any_of(inner, [&](int axis) { return node.axes & bitOf(axis); });
+  };
+  for (int64_t twins = target.vectorRegisters / 4; twins > 2 && choice.twins == 1 && llvm::any_of(nest.nodes, shared);
+       --twins)
+    if (nest.axes[outer.back()].extent % twins == 0)
+      std::tie(choice.twinAxis, choice.twins) = std::pair(outer.back(), twins);
+}
+
 LaneChoice chooseLanes(Nest &nest, const Target &target) {
   LaneChoice best = cheapestChoice(nest, target);
   if (nest.axesInOrder(true).empty() && best.axis >= 0) {
@@ -85,11 +104,14 @@ LaneChoice chooseLanes(Nest &nest, const Target &target) {
   if (best.axis < 0 || best.turns)
     return best;
 
+  chooseTwins(nest, best, target);
   // Several registers at a time hide latency, until they no longer fit.
   SmallVector<int> outer = nest.axesInOrder(false), inner = nest.axesInOrder(true);
   int64_t native = best.width, extent = nest.axes[best.axis].extent, room = target.vectorRegisters;
   double perStep = best.cycles * native / nest.points(outer) / nest.points(inner);
   best.width *= perStep > 4 * room ? 1 : inner.empty() || perStep > room ? 2 : 4;
+  while (best.width > native && best.width / native * best.twins > room / 2)
+    best.width /= 2;
   bool sharesRows = best.cycles >= worthThreads && outer == ArrayRef(best.axis);
   // A row that nearly fills a wider vector takes one masked step, and not two.
   while (best.width > native && best.width >= (sharesRows ? extent : 2 * extent))

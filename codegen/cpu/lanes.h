@@ -13,6 +13,10 @@ struct LaneChoice {
   bool turns = false;
   /// With lanes along the row, how many rows go through each pass together.
   int64_t group = 1;
+  /// This many neighbouring rows along `twinAxis` go side by side, each with totals of its own. They share loads, and
+  /// hide each other's latency.
+  int twinAxis = -1;
+  int64_t twins = 1;
   /// A guess, for the whole kernel.
   double cycles = 0;
 

@@ -29,7 +29,8 @@ class RowEmitter {
 public:
   RowEmitter(LoopBuilder &builder, const Nest &nest, const LaneChoice &choice, const KernelArguments &arguments)
       : b(builder), nest(nest), arguments(arguments), outer(nest.axesInOrder(false)), inner(nest.axesInOrder(true)),
-        laneAxis(choice.axis), width(choice.width), group(choice.group), cycles(choice.cycles) {
+        laneAxis(choice.axis), width(choice.width), group(choice.group), twinAxis(choice.twinAxis), twins(choice.twins),
+        cycles(choice.cycles) {
     for (int axis : inner)
       innerSet |= bitOf(axis);
     if (laneAxis >= 0) {
@@ -65,10 +66,11 @@ private:
 
   SmallVector<Sweep> sweepsOver(ArrayRef<int> axes) const {
     return llvm::map_to_vector(axes, [&](int axis) {
-      return Sweep{axis, nest.axes[axis].extent,
-                   axis == laneAxis                    ? width
-                   : group > 1 && axis == outer.back() ? group
-                                                       : 1};
+      int64_t step = axis == laneAxis                    ? width
+                     : axis == twinAxis                  ? twins
+                     : group > 1 && axis == outer.back() ? group
+                                                         : 1;
+      return Sweep{axis, nest.axes[axis].extent, step, axis != twinAxis};
     });
   }
 
@@ -237,7 +239,22 @@ private:
     }
   }
 
+  /// Twins have one pass, with one reduction.
+  void emitTwins(Point &first) {
+    Pass pass = passes[0];
+    int reduction = pass.reductions[0];
+    pass.reductions.assign(twins, reduction);
+    Values totals = emitPass(first, pass);
+    for (auto [twin, total] : llvm::enumerate(totals)) {
+      Point row = first.beside(twinAxis, twin);
+      row.define(reduction, lanesAlongRow() ? acrossLanes(b, nest.nodes[reduction], {total}) : total);
+      row.store(storesAfterRow(nest));
+    }
+  }
+
   void emitRow(Point &row) {
+    if (twins > 1)
+      return emitTwins(row);
     for (const auto &[node, rows] : turnedLoads) {
       rows.fill(b, row, arguments.scratch);
       row.redirect(node, [this, &turned = rows](Point &point) { return turned.load(b, point, arguments.scratch); });
@@ -270,6 +287,8 @@ private:
     auto runSteps = [&](Value begin, Value end, ValueRange carried) {
       auto whole = [&](Value step, ValueRange values) { return run(step, {sweep.width, sweep.width}, values); };
       // A window is too short for a loop to pay.
+      if (twins > 1)
+        return b.loop(begin, end, carried, whole, sweeps.size() == 1 && steps <= 7 ? steps : 1);
       return b.loop(begin, end, carried, whole,
                     steps <= 9 && steps * nest.nodes.size() <= (laneAxis < 0 || lanesAlongRow() ? 64 : 256) ? steps
                                                                                                             : 1);
@@ -291,6 +310,8 @@ private:
   Values emitStep(Point &point, const Pass &pass, ValueRange totals) {
     Values next;
     for (auto [node, total] : llvm::zip_equal(pass.reductions, totals)) {
+      if (twins > 1 && !next.empty())
+        point = point.beside(twinAxis, 1);
       next.push_back(accumulate(b, nest, point, node, total));
       if (nest.nodes[node].kind == Kind::scan)
         point.define(node, next.back());
@@ -315,6 +336,8 @@ private:
   AxisSet innerSet = 0;
   int laneAxis;
   int64_t width, group;
+  int twinAxis;
+  int64_t twins;
   /// Which row of its group is being emitted.
   Value member;
   double cycles;

@@ -100,7 +100,8 @@ static void chooseTasks(const Nest &nest, Tiling &tiling) {
   int64_t chunks = chooseChunks(nest, tiling);
   auto bColumns =
       nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
-  bool streams = state && rows >= 128;
+  // In a loop, weights stay in the cache of each thread.
+  bool streams = (state && rows >= 128) || (nest.repeats && rows >= 16 && bytesOf(weights.getType()) <= 2 * panelBytes);
   if (nest.writesState() || (rows <= nest.points(bColumns) && !streams)) {
     tiling.chunksPerGroup = chunks;
     return;
@@ -120,7 +121,9 @@ Tiling chooseTiling(const Nest &nest, const Target &target) {
   const Nest::Node &contraction = nest.nodes[nest.contraction];
   int laneAxis = nest.axesWhere([](const Nest::Axis &axis) { return axis.lanes; }).front();
   bool bIsRhs = nest.axes[laneAxis].role == LabelRole::rhs;
-  Tiling tiling{contraction.operands[!bIsRhs], contraction.operands[bIsRhs], contraction.dtype};
+  // A half is a float32 as soon as it is loaded.
+  auto load = [&](int node) { return nest.nodes[node].kind == Nest::Kind::load ? node : nest.nodes[node].operands[0]; };
+  Tiling tiling{load(contraction.operands[!bIsRhs]), load(contraction.operands[bIsRhs]), contraction.dtype};
   tiling.panels = {laneAxis, nest.axes[laneAxis].extent};
   tiling.lanes = std::min<int64_t>(target.vectorBytes / std::max<int64_t>(abi::sizeOf(tiling.dtype), 4),
                                    llvm::PowerOf2Ceil(tiling.panels.extent));

@@ -20,8 +20,8 @@ Tensor additive(Tensor mask, bool hiding, DType dtype, const char *name) {
 }
 
 /// True where the key comes after the query.
-Tensor future(int64_t queries, int64_t keys) {
-  return prim::iota({queries, keys}, 1, DType::int32) > prim::iota({queries, keys}, 0, DType::int32);
+Tensor future(int64_t queries, int64_t keys, int64_t firstQuery = 0) {
+  return prim::iota({queries, keys}, 1, DType::int32) > prim::iota({queries, keys}, 0, DType::int32) + firstQuery;
 }
 
 Tensor scoresOf(Tensor query, Tensor key, std::optional<double> scale) {
@@ -35,6 +35,20 @@ Tensor maskedSoftmax(Tensor scores, Tensor bias) {
     fail("the mask is {0}, which does not spread over the scores {1}", bias, scores);
   Tensor blind = all(isneginf(bias), -1, /*keepdim=*/true);
   return where(blind, 0, softmax(scores + where(blind, 0, bias), -1));
+}
+
+/// Each band of queries meets only the keys up to its own last, which spares up to three eighths of the work.
+Tensor causalByBands(Tensor query, Tensor key, Tensor value, std::optional<double> scale, int64_t bands) {
+  TensorList results;
+  int64_t first = 0;
+  for (Tensor band : chunk(query, bands, -2)) {
+    int64_t queries = band.size(-2), keys = std::min(first + queries, key.size(-2));
+    Tensor scores =
+        masked_fill(scoresOf(band, narrow(key, -2, 0, keys), scale), future(queries, keys, first), -INFINITY);
+    results.push_back(matmul(softmax(scores, -1), widen(narrow(value, -2, 0, keys))));
+    first += queries;
+  }
+  return convert(cat(results, -2), query.dtype());
 }
 
 Tensor shareHeads(Tensor shared, Tensor query, const char *name) {
@@ -64,6 +78,9 @@ Tensor scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tens
     key = shareHeads(key, query, "key");
     value = shareHeads(value, query, "value");
   }
+  constexpr int64_t shortestBand = 128, mostBands = 4;
+  if (int64_t bands = std::min(query.size(-2) / shortestBand, mostBands); is_causal && dropout_p == 0 && bands > 1)
+    return causalByBands(query, key, value, scale, bands);
   Tensor scores = scoresOf(query, key, scale);
   if (is_causal)
     scores = masked_fill(scores, future(query.size(-2), key.size(-2)), -INFINITY);

@@ -1,5 +1,6 @@
 #include "ir/library/support/formulas.h"
 #include "ir/library/support/ops.h"
+#include "ir/loop.h"
 
 #include <cmath>
 
@@ -53,13 +54,39 @@ Tensor argsort(Tensor input, int64_t dim, bool descending, bool) {
   return long_((input.size(dim) <= mostCounted ? orderByCounting : orderByNetwork)(input, dim, descending));
 }
 
+/// The positions of the first `count` in order. Each round finds the first of those that follow the last one found.
+static Tensor orderByRounds(Tensor input, int64_t dim, bool descending, int64_t count) {
+  Tensor positions = positionsAmong(input.shape(), dim);
+  int64_t size = input.size(dim);
+  Shape rows(typeWithout(input, dim).getShape());
+  auto round = [&](llvm::ArrayRef<Tensor> last, llvm::ArrayRef<Tensor>) {
+    auto back = [&](Tensor each) { return spread(each, input.shape(), dim); };
+    Entries own{input, positionsAmong(input.shape(), dim)};
+    Tensor left = back(last[1] < 0) | Entries{back(last[0]), back(last[1])}.precede(own, descending);
+    // NaN is the largest. It never equals the best, and so comes after those that do.
+    Tensor worst = prim::full(input.shape(), descending ? -INFINITY : INFINITY, input.dtype());
+    Tensor best = prim::reduce(descending ? Combiner::max : Combiner::min,
+                               where(descending ? left : left & ~isnan(input), input, worst), dim);
+    Tensor ranks = where(input == back(best), own.positions, where(isnan(input), own.positions + size, 2 * size));
+    Tensor first = prim::reduce(Combiner::min, where(left, ranks, 2 * size), dim);
+    Tensor found = where(first < size, first, first - size);
+    return TensorList{isFloat(input.dtype()) ? where(first < size, best, NAN) : best, found, found};
+  };
+  TensorList start{prim::full(rows, 0, input.dtype()), prim::full(rows, -1, positions.dtype())};
+  return long_(movedim(buildLoop(count, false, start, {}, round).getResult(2), 0, dim));
+}
+
 /// The `count` sorted elements from place `first`, and their positions.
 static TensorList sortedPart(Tensor input, int64_t dim, bool descending, int64_t first, int64_t count) {
-  Tensor order = argsort(input, dim, descending);
   if (input.rank() == 0)
-    return {clone(input), order};
+    return {clone(input), argsort(input, dim, descending)};
+  dim = wrapDim(input, dim);
+  constexpr int64_t mostRounds = 128, longestRow = 1 << 28;
+  int64_t rounds = first + count, size = input.size(dim);
+  bool few = input.numel() > 0 && rounds > 0 && rounds <= std::min(size / 8, mostRounds) && size <= longestRow;
+  Tensor order = few ? orderByRounds(detach(input), dim, descending, rounds) : argsort(input, dim, descending);
   order = narrow(order, dim, first, count);
-  return {prim::gather(input, order, pickingAlong(input.rank(), wrapDim(input, dim))), order};
+  return {prim::gather(input, order, pickingAlong(input.rank(), dim)), order};
 }
 
 static int64_t rowSize(Tensor input, int64_t dim) { return atleast_1d(input).size(wrapDim(input, dim)); }

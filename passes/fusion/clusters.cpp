@@ -3,6 +3,7 @@
 #include "passes/fusion/clusters.h"
 
 #include "ir/access.h"
+#include "passes/fusion/recompute.h"
 #include "passes/fusion/roots.h"
 #include "passes/fusion/run_order.h"
 
@@ -37,6 +38,14 @@ struct Group {
   /// It goes along its inner axes in a way that nothing else can join.
   bool alone = false;
 };
+
+/// Whether `op` inserts into `base`, which is only the insert of a piece of the same shape. Pieces never overlap, so
+/// one nest can write both.
+bool insertsBeside(Operation *op, Value base) {
+  auto earlier = base.getDefiningOp<InsertOp>();
+  return earlier && isa<InsertOp>(op) && op->getOperand(0) == base && base.hasOneUse() &&
+         iterationShape(op) == iterationShape(earlier);
+}
 
 class Clusterer {
 public:
@@ -130,7 +139,7 @@ private:
     Root &root = roots.emplace_back(Root{op, number});
     Group &group = groups.emplace_back(Group{.roots = {number}, .ops = cost});
     group.contracts = isa<ContractOp>(op);
-    group.alone = isa<ScanOp, ScatterOp>(op) || op->getNumRegions() > 0;
+    group.alone = isa<ScanOp, ScatterOp>(op) || op->hasAttr(lateAttribute) || op->getNumRegions() > 0;
     if (op->getNumRegions() > 0)
       return;
     Shape inner = innerDims(op);
@@ -188,9 +197,17 @@ private:
     IndexSpace space;
     Indices point = space.iterate(iterationShape(op));
     auto inMemory = [&](Value value) { return isGiven(value) || numbers.contains(value.getDefiningOp()); };
-    for (const Access &access : accessesOf(space, op, point, inMemory))
-      read(access.tensor,
-           access.needsMemory ? std::nullopt : align(access.index, shapeOf(access.tensor), point, iterationShape(op)));
+    for (const Access &access : accessesOf(space, op, point, inMemory)) {
+      if (insertsBeside(op, access.tensor)) {
+        Alignment piece = align(point, iterationShape(op), point, iterationShape(op));
+        readers[access.tensor].push_back({root});
+        link({numbers.at(access.tensor.getDefiningOp()), piece}, {root, piece});
+      } else {
+        read(access.tensor, access.needsMemory
+                                ? std::nullopt
+                                : align(access.index, shapeOf(access.tensor), point, iterationShape(op)));
+      }
+    }
   }
 
   void linkWrites() {

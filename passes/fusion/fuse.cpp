@@ -3,6 +3,7 @@
 #include "ir/access.h"
 #include "ir/kernel_facts.h"
 #include "passes/fusion/clusters.h"
+#include "passes/fusion/recompute.h"
 #include "passes/fusion/roots.h"
 #include "passes/passes.h"
 
@@ -72,6 +73,8 @@ static void outline(OpBuilder &builder, const Cluster &cluster, const Roots &roo
 }
 
 static void fuseBlock(Block &block, const PassOptions &options) {
+  if (options.optimize && !options.gpu)
+    recomputeOperands(block);
   Roots roots = chooseRoots(block, options);
   DenseMap<Operation *, int> positions;
   SmallVector<Operation *> originals;

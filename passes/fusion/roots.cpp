@@ -1,6 +1,7 @@
 #include "passes/fusion/roots.h"
 
 #include "ir/access.h"
+#include "passes/fusion/recompute.h"
 
 using namespace mlir;
 
@@ -38,7 +39,7 @@ public:
     for (Operation &op : block)
       placeOperands(&op);
     DenseSet<Value> shared = sharedValues();
-    measureDepths();
+    depths = depthsIn(block);
     llvm::MapVector<Operation *, int64_t> roots;
     for (Operation &op : block.without_terminator()) {
       if (op.getNumResults() == 1 && isGiven(op.getResult(0)))
@@ -83,11 +84,23 @@ private:
       compute(use);
   }
 
-  /// A contraction's inner loop only follows strides. Tensor cores also take halves as they are.
+  /// A contraction's inner loop only follows strides. It also takes halves as they are, on a GPU or as weights.
   bool contractionsCanDo(Operation *op) const {
     if (auto cast = dyn_cast_if_present<CastOp>(op))
-      return options.gpu && isHalf(cast.operand().dtype()) && cast.result().dtype() == DType::float32;
+      return (options.gpu || (options.bf16 && stateBehind(viewed(cast.getInput())))) &&
+             isHalf(cast.operand().dtype()) && cast.result().dtype() == DType::float32;
     return isa_and_present<View>(op) && !isa<PadOp>(op);
+  }
+
+  /// A depthwise convolution would spend more on finding a thin padding than on its many products.
+  void storePaddingUnderWindows(Value factor) {
+    constexpr int64_t fewestReads = 6;
+    double reads = 1;
+    for (Operation *view; contractionsCanDo(view = factor.getDefiningOp()); factor = view->getOperand(0))
+      reads *= isa<WindowOp>(view) ? 1.0 * product(shapeOf(factor)) / product(shapeOf(view->getOperand(0))) : 1;
+    auto pad = factor.getDefiningOp<PadOp>();
+    if (pad && reads >= fewestReads && 3 * pad.result().numel() <= 4 * pad.operand().numel())
+      stored.insert(pad);
   }
 
   void placeOperands(Operation *op) {
@@ -98,6 +111,8 @@ private:
           use = &use->get().getDefiningOp()->getOpOperand(0);
         store(*use);
       }
+    } else if (isa<MulOp>(op) && options.optimize && !options.gpu) {
+      llvm::for_each(op->getOperands(), [&](Value factor) { storePaddingUnderWindows(factor); });
     } else if (isa<ScatterOp, InsertOp>(op)) {
       OpOperand &base = op->getOpOperand(0);
       if (!base.get().hasOneUse())
@@ -137,15 +152,6 @@ private:
       }
     }
     return shared;
-  }
-
-  void measureDepths() {
-    for (Operation &op : block) {
-      int deepest = 0;
-      for (Value operand : op.getOperands())
-        deepest = std::max(deepest, depths.lookup(operand.getDefiningOp()));
-      depths[&op] = deepest + isa<ContractOp>(op);
-    }
   }
 
   /// The slope of an activation is best kept from the forward pass as one tensor, and not as its several parts.
@@ -197,8 +203,7 @@ private:
   DenseMap<Value, Expression> inlined;
   /// The pointwise roots that are too costly to compute again.
   DenseSet<Value> dear;
-  /// The most contractions on any way to an op.
-  DenseMap<Operation *, int> depths;
+  Depths depths;
 };
 
 } // namespace

@@ -51,6 +51,11 @@ Tensor positionsAmong(Dims shape, Dims dims) {
   return position ? position : prim::full(shape, 0, dtype);
 }
 
+Tensor isPosition(Tensor chosen, Dims shape, Dims dims) {
+  Tensor positions = positionsAmong(shape, dims);
+  return positions == spread(convert(chosen, positions.dtype()), shape, dims);
+}
+
 Tensor attains(Tensor input, Tensor extreme) {
   return isFloat(input.dtype()) ? (input == extreme) | isnan(input) : input == extreme;
 }

@@ -40,6 +40,8 @@ struct Moments {
 
 /// Each element's row-major position among `dims`, as int32 where that is wide enough.
 Tensor positionsAmong(Dims shape, Dims dims);
+/// True at the position among `dims` that `chosen` gives for each point of the other dimensions.
+Tensor isPosition(Tensor chosen, Dims shape, Dims dims);
 /// Where `input` equals `extreme`, which has its shape. A NaN is every kind of extreme.
 Tensor attains(Tensor input, Tensor extreme);
 /// The first position among `dims` at which `input` attains its reduction `extreme`.
