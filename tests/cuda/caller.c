@@ -103,6 +103,33 @@ static void tryFailedCheck(void) {
   iris_destroy(models[1]);
 }
 
+/* Thirteen rows of a model for ten, between the host and the GPU either way, in a model that shares its weights. */
+static void trySharedRows(void) {
+  float expected[2][30], logits[39], *onDevice = device + 2 * length;
+  iris_model *source, *model;
+  assert(iris_create(&source) == 0 && iris_reset(source, 7) == 0);
+  assert(iris_forward(source, 10, ramp, expected[0]) == 0 && iris_forward(source, 10, ramp + 12, expected[1]) == 0);
+  assert(iris_create_shared(&model, source) == 0);
+  assert(iris_reset(source, 0) == IRIS_STATUS_BAD_ARGUMENT);
+  iris_destroy(source);
+  assert(cuMemcpyHtoDAsync_v2(device, ramp, bytes, NULL) == 0);
+  for (int i = 0; i < 4; ++i) {
+    memset(logits, 0, sizeof logits);
+    assert(cuMemcpyHtoDAsync_v2(onDevice, logits, sizeof logits, NULL) == 0 && cuStreamSynchronize(NULL) == 0);
+    assert(iris_forward(model, 13, i & 1 ? device : ramp, i & 2 ? onDevice : logits) == 0);
+    if (i & 2)
+      assert(cuMemcpyDtoHAsync_v2(logits, onDevice, sizeof logits, NULL) == 0 && cuStreamSynchronize(NULL) == 0);
+    for (int j = 0; j < 39; ++j)
+      assert(logits[j] == (j < 30 ? expected[0][j] : expected[1][j - 9]));
+  }
+  assert(iris_save(model, "weights") == 0);
+  iris_destroy(model);
+
+  assert(iris_create(&model) == 0 && iris_load(model, "weights") == 0 && iris_forward(model, 1, ramp, logits) == 0);
+  assert(logits[2] == expected[0][2]);
+  iris_destroy(model);
+}
+
 static void tryFailedCreate(void) {
   float logits[30];
   iris_model *model;
@@ -130,6 +157,8 @@ int main(int argc, char **argv) {
     tryDevicePointers();
   else if (strcmp(argv[1], "mixed") == 0)
     tryMixedPointers();
+  else if (strcmp(argv[1], "rows") == 0)
+    trySharedRows();
   else
     tryFailedCheck();
   assert(cuMemFree_v2(device) == 0 && cuCtxPopCurrent_v2(&context) == 0 && cuDevicePrimaryCtxRelease_v2(0) == 0);

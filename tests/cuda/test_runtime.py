@@ -69,6 +69,15 @@ def test_training_agrees_with_the_cpu_and_resumes_from_it(built):
         np.testing.assert_allclose(on_gpu[name], on_cpu[name], atol=1e-5, err_msg=name)
 
 
+def test_training_takes_the_largest_of_several_sizes(gradc, built):
+    train = "train", built / "rows.npz", "--epochs", 2
+    call(gradc, "compile", IRIS, "--dim", "batch=1,10", "-o", "several", *CUDA)
+    assert result("./several", *train)["losses"] == result(built / "gpu", *train)["losses"]
+    one = "x=[[1, 2, 3, 4]]", "target=[1]", "--entry", "train_step"
+    expected = result(gradc, "run", IRIS, "--dim", "batch=1", *one)["loss"]
+    np.testing.assert_allclose(result("./several", "run", *one)["loss"], expected, rtol=1e-5)
+
+
 def test_a_step_is_one_launch_that_hides_the_next_upload(built):
     call(built / "gpu", "train", built / "rows.npz", "--epochs", 2)
     letters = {"cuGraphLaunch stream=0": "L", "cuStreamSynchronize stream=1": "u", "cuStreamSynchronize stream=0": "."}
@@ -168,7 +177,7 @@ def test_device_pointers_on_the_callers_stream(caller):
     assert calls("cuStreamSynchronize stream=2|kernel")[0].startswith("cuStreamSynchronize"), "a call waited"
 
 
-@pytest.mark.parametrize("scene", ["mixed", "check"])
+@pytest.mark.parametrize("scene", ["mixed", "check", "rows"])
 def test_a_library_call(caller, scene):
     call(caller, scene)
     assert_all_is_given_back()

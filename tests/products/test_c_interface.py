@@ -61,9 +61,11 @@ def test_a_failed_call_names_its_cause_and_keeps_the_state(gradc, iris, flowers)
     library.iris_destroy(model)
 
 
-def test_two_models_in_one_program(gradc, tmp_path):
+@pytest.mark.parametrize(("kind", "extension"), [("static", "a"), ("shared", "so")])
+def test_two_models_in_one_program(gradc, tmp_path, kind, extension):
     for name, factor in [("twice", 2), ("gradc", 3)]:
-        call(gradc, "compile", scaler(tmp_path / "graph.json", name, factor), "--emit", "static", "-o", f"lib{name}.a")
+        graph = scaler(tmp_path / "graph.json", name, factor)
+        call(gradc, "compile", graph, "--emit", kind, "-o", f"lib{name}.{extension}")
     source = """
         #include "gradc.h"
         #include "twice.h"
@@ -78,7 +80,7 @@ def test_two_models_in_one_program(gradc, tmp_path):
           gradc_destroy(b);
           return 0;
         }"""
-    assert build_and_run(source, "libtwice.a", "libgradc.a") == "6 12"
+    assert build_and_run(source, f"./libtwice.{extension}", f"./libgradc.{extension}") == "6 12"
 
 
 def test_names_stay_text(gradc, tmp_path):
@@ -108,6 +110,24 @@ def test_names_stay_text(gradc, tmp_path):
           return 0;
         }}"""
     assert build_and_run(source, "net.o") == "1234567891"
+
+
+def test_constants_never_merge_two_names(gradc, tmp_path):
+    names = ["x", "X", "x_2", "x.", "x_bytes", "é", "è", "2"]
+    inputs = {name: {"shape": [size]} for size, name in enumerate(names, 1)}
+    graph = write_graph(tmp_path / "f.json", inputs=inputs, nodes=[node("y", "cat", names)], outputs=["y"])
+    call(gradc, "compile", graph, "--emit", "object", "-o", "f.o")
+    stems = re.findall(r"#define (F_IN\w*)_RANK", Path("f.h").read_text())
+    source = f"""
+        #include <unistd.h>
+        #include "f.h"
+        #include <stdio.h>
+        int main(void) {{
+          const int sizes[] = {{ {", ".join(f"{stem}_ELEMENTS" for stem in stems)} }};
+          for (int i = 0; i < {len(stems)}; ++i) printf("%d", sizes[i]);
+          return F_STATUS_OK;
+        }}"""
+    assert build_and_run(source, "f.o") == "12345678"
 
 
 def test_a_name_may_not_hide_the_c_library(gradc, tmp_path):

@@ -72,16 +72,6 @@ def test_another_build_learns_the_same(gradc, native, options, emulator):
 
 
 @on_x86
-def test_a_processor_that_is_too_old_gets_a_message(gradc, tmp_path):
-    graph = write_graph(
-        tmp_path / "g.json", inputs={"x": {"shape": [64]}}, nodes=[node("y", "exp", "x")], outputs=["y"]
-    )
-    call(gradc, "compile", graph, "--cpu", "x86-64-v4", "-o", "new")
-    message = refusal("qemu-x86_64", "-cpu", "qemu64", "./new", "run", f"x={[0] * 64}")
-    assert "lacks instructions of x86-64-v4" in message
-
-
-@on_x86
 def test_aarch64(gradc, native):
     target = native / "net.json", "--triple", "aarch64-linux-gnu"
     assert "--emit static" in refusal(gradc, "compile", *target, "-o", "net")

@@ -45,6 +45,37 @@ def test_forward_uses_the_state(iris):
     assert_allclose(iris.forward(X), np.maximum(X @ first.T + first_bias, 0) @ second.T + second_bias, atol=1e-5)
 
 
+def test_forward_takes_any_number_of_rows(iris):
+    many = np.tile(X, (3, 1))
+    expected = np.tile(iris.forward(X), (3, 1))
+    results = {rows: iris.forward(many[:rows]) for rows in [0, 1, 7, 7, 10, 23, 1]}
+    for rows, logits in results.items():
+        assert_array_equal(logits, expected[:rows], strict=True)
+    assert_array_equal(iris.forward(x=X[:2].tolist()), expected[:2])
+    with pytest.raises(ValueError, match=r"but is float32\[3, 3\]; forward takes batch = any size"):
+        iris.forward(X[:3, :3])
+    with pytest.raises(ValueError, match=r"must be float32\[10, 4\]"):
+        iris.train_step(X[:3], TARGET[:3])
+
+
+def test_threads_may_ask_one_model_for_different_numbers_of_rows(iris):
+    expected = iris.forward(X)
+    with ThreadPoolExecutor(4) as pool:
+        for logits in pool.map(iris.forward, [X[: i % 9] for i in range(500)]):
+            assert_array_equal(logits, expected[: len(logits)])
+
+
+def test_several_sizes(iris):
+    model = gradc.load(IRIS).compile(dims={"batch": [2, 10]})
+    assert model.inputs["forward"][0].shape == (10, 4)
+    small = gradc.load(IRIS).compile(dims={"batch": 2})
+    assert_allclose(model.train_step(X[:2], TARGET[:2]), small.train_step(X[:2], TARGET[:2]), rtol=1e-5)
+    iris.load_state_dict(small.state_dict(training=True))
+    assert_allclose(model.train_step(X, target=TARGET), iris.train_step(X, TARGET), rtol=1e-5)
+    with pytest.raises(ValueError, match="train_step takes batch = 2 or 10"):
+        model.train_step(X[:2], TARGET)
+
+
 def test_train_step_is_gradients_and_apply(iris):
     other = gradc.load(IRIS).compile()
     loss, *gradients = other.gradients(X, TARGET)
