@@ -114,6 +114,8 @@ public:
   }
 
   std::string path;
+  /// It is applied to the graph at every size.
+  std::function<void(mlir::ModuleOp)> edit;
 
 private:
   void addTrainingOptions(CLI::App &command) {
@@ -127,7 +129,12 @@ private:
   }
 
   GraphBuilder builder() {
-    return [this](const std::map<std::string, int64_t> &sizes) { return loadGraph(context, path, sizes, training); };
+    return [this](const std::map<std::string, int64_t> &sizes) {
+      mlir::OwningOpRef<mlir::ModuleOp> graph = loadGraph(context, path, sizes, training);
+      if (edit)
+        edit(*graph);
+      return graph;
+    };
   }
 
   /// The best is the first.
@@ -210,17 +217,9 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   shell::Options parsed = shell::parseOptions(command, static_cast<int>(arguments.size()) - 1, argv.data() + 1);
 
   CompileOptions options = source.options();
+  if (!printed.empty())
+    source.edit = [&, entry = parsed.entry](mlir::ModuleOp graph) { exposeValues(graph, entry, printed); };
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/!parsed.validation.empty());
-  if (!printed.empty()) {
-    exposeValues(*graph, parsed.entry, printed);
-    // The proof that rows are independent compares the graph with itself at other sizes.
-    if (options.rebuild)
-      options.rebuild = [&, build = options.rebuild](const auto &sizes) {
-        mlir::OwningOpRef<mlir::ModuleOp> other = build(sizes);
-        exposeValues(*other, parsed.entry, printed);
-        return other;
-      };
-  }
   if (parsed.gradients) {
     parsed.entry = "gradients";
     widenFloats(*graph);

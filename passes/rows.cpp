@@ -52,6 +52,14 @@ Axis sourceAxis(OpOperand &operand, int64_t axis) {
       .Default([&](Operation *) { return onlyIf(op->hasTrait<Pointwise>(), axis); });
 }
 
+/// The one element that fills `value`, or null. A front end may have folded it at one size, and not at the other.
+Attribute fillOf(Value value) {
+  while (isa_and_present<View>(value.getDefiningOp()) && !value.getDefiningOp<PadOp>())
+    value = value.getDefiningOp()->getOperand(0);
+  auto constant = value.getDefiningOp<ConstantOp>();
+  return constant && constant.getValue().isSplat() ? constant.getValue().getSplatValue<Attribute>() : nullptr;
+}
+
 /// One value, in the graph for few rows and in that for many.
 struct Twins {
   Value few, many;
@@ -113,7 +121,7 @@ private:
     if (!axis || (*axis == noRows) != (stride == noRows))
       return false;
     Dims shape = shapeOf(value.few);
-    if (product(shape) == 0)
+    if (product(shape) == 0 || (fillOf(value.few) && fillOf(value.few) == fillOf(value.many)))
       return true;
     if (*axis != noRows)
       if (int64_t inner = strideOf(shape, *axis); stride % inner != 0 || shape[*axis] % (stride / inner * fewRows) != 0)
@@ -126,13 +134,8 @@ private:
   }
 
   static bool isSameOp(Operation *few, Operation *many) {
-    if (few->getName() != many->getName() || few->getNumOperands() != many->getNumOperands())
-      return false;
-    if (auto constant = dyn_cast<ConstantOp>(few)) {
-      DenseElementsAttr value = constant.getValue(), other = cast<ConstantOp>(many).getValue();
-      return value == other || (value.isSplat() && other.isSplat() && value.resizeSplat(other.getType()) == other);
-    }
-    return few->getPropertiesAsAttribute() == many->getPropertiesAsAttribute();
+    return few->getName() == many->getName() && few->getNumOperands() == many->getNumOperands() &&
+           few->getPropertiesAsAttribute() == many->getPropertiesAsAttribute();
   }
 
   bool checkResult(OpResult result, Operation *twin, int64_t axis, int64_t stride) {
@@ -144,7 +147,7 @@ private:
     }
     if (op->getNumOperands() == 0) {
       auto iota = dyn_cast<IotaOp>(op);
-      return axis == noRows || isa<ConstantOp, EmptyOp>(op) || (iota && iota.getDim() != axis);
+      return axis == noRows || isa<EmptyOp>(op) || (iota && iota.getDim() != axis);
     }
     for (auto [operand, other] : llvm::zip_equal(op->getOpOperands(), twin->getOperands())) {
       int64_t own = stride;

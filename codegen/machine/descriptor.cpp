@@ -140,11 +140,12 @@ private:
   Constant *entry(const Build &build, const Signature &signature, int64_t &arenaBytes) {
     int64_t end = arenaEnd(build, signature.op);
     auto argument = [&](const NamedTensor &tensor) {
-      int64_t bytes = bytesOf(tensor.type), at = 0, runs = 0;
-      if (tensor.rowAxis >= 0) {
+      int64_t bytes = bytesOf(tensor.type), at = 0;
+      int64_t runs = tensor.rowAxis < 0 ? 0 : product(tensor.type.getShape().take_front(tensor.rowAxis));
+      // A single row never needs filling up.
+      if (runs > 1 || (runs == 1 && signature.dims[signature.rowDim] > 1)) {
         at = alignTo(end, device.empty() ? 64 : abi::cuda::alignment);
         arenaBytes = std::max(arenaBytes, end = at + bytes);
-        runs = product(tensor.type.getShape().take_front(tensor.rowAxis));
       }
       return record({number(bytes), number(tensor.rowAxis), number(runs), number(at)});
     };

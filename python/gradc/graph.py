@@ -59,7 +59,9 @@ class Graph:
         """
         flags = [f"--target={target}"]
         for name, sizes in (dims or {}).items():
-            flags.append(f"--dim={name}={','.join(map(str, sizes if isinstance(sizes, list | tuple | range) else [sizes]))}")
+            flags.append(
+                f"--dim={name}={','.join(map(str, sizes if isinstance(sizes, list | tuple | range) else [sizes]))}"
+            )
         for name, value in {**options, "entry": entry}.items():
             flag = f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
             for each in value if isinstance(value, list | tuple) else [value]:

@@ -19,23 +19,36 @@ bool hasSizes(const Entry &entry, const int64_t *dims, int64_t ignored = -1) {
               other < entry.inputs.size ? "input" : "output", entry.tensor(other).name);
 }
 
+struct Span {
+  bool overlaps(Span other) const { return begin < other.end && other.begin < end; }
+  void include(Span other) {
+    begin = other.begin < begin ? other.begin : begin;
+    end = other.end > end ? other.end : end;
+  }
+
+  uintptr_t begin = UINTPTR_MAX, end = 0;
+};
+
 template <typename BytesOf>
 int checkTensors(Model *model, const Entry &entry, void *const *tensors, BytesOf bytesOf) {
-  // Only an output that lies between the tensors before it need be compared with each.
-  uintptr_t lowest = UINTPTR_MAX, highest = 0;
-  for (int64_t i = 0; i < entry.tensorCount(); ++i) {
-    uintptr_t begin = reinterpret_cast<uintptr_t>(tensors[i]), end = begin + bytesOf(i);
-    if (begin == end)
-      continue;
-    if (!begin)
+  auto spanOf = [&](int64_t i) {
+    auto begin = reinterpret_cast<uintptr_t>(tensors[i]);
+    return bytesOf(i) > 0 ? Span{begin, begin + static_cast<uintptr_t>(bytesOf(i))} : Span();
+  };
+  // An output is compared with each input, or each output before it, only if it lies among them.
+  Span inputs, outputs;
+  for (int64_t i = 0, firstOutput = entry.inputs.size; i < entry.tensorCount(); ++i) {
+    Span span = spanOf(i);
+    if (span.begin == 0)
       return fail(model, badArgument, "tensor '%' is a null pointer", entry.tensor(i).name);
-    if (i >= entry.inputs.size && begin < highest && lowest < end)
-      for (int64_t j = 0; j < i; ++j)
-        if (auto other = reinterpret_cast<uintptr_t>(tensors[j]); other < end && begin < other + bytesOf(j))
-          if (bytesOf(j) > 0)
-            return refuseOverlap(model, entry, i, j);
-    lowest = begin < lowest ? begin : lowest;
-    highest = end > highest ? end : highest;
+    if (i < firstOutput) {
+      inputs.include(span);
+      continue;
+    }
+    for (int64_t j = span.overlaps(inputs) ? 0 : firstOutput; j < (span.overlaps(outputs) ? i : firstOutput); ++j)
+      if (span.overlaps(spanOf(j)))
+        return refuseOverlap(model, entry, i, j);
+    outputs.include(span);
   }
   return ok;
 }

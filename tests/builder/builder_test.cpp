@@ -122,5 +122,17 @@ TEST_F(Builder, ACompiledGraphLearnsALine) {
   reinterpret_cast<void (*)(void *)>(dlsym(library, "line_destroy"))(model);
 }
 
+TEST(Sizes, AFunctionOfTheSizesGivesSeveralAndFreeRows) {
+  mlir::MLIRContext context;
+  CompileOptions options;
+  options.rebuild = [&](const std::map<std::string, int64_t> &sizes) {
+    Graph graph(context, "net");
+    graph.output("y", sum(graph.input("x", {3, graph.dim("batch", sizes.at("batch"))}), {0}));
+    return graph.finish();
+  };
+  std::string text = inspect(*specialize(options.rebuild, {{"batch", {1, 8}}}), "graph", options);
+  EXPECT_THAT(text, HasSubstr("graph.dims = array<i64: 1>, graph.rows = array<i64: 0, 1, 0>"));
+}
+
 } // namespace
 } // namespace gradc

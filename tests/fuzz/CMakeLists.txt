@@ -23,5 +23,14 @@ add_executable(gradc_fuzz_graphs EXCLUDE_FROM_ALL graphs.cpp ${graph_readers})
 target_precompile_headers(gradc_fuzz_graphs PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 target_link_libraries(gradc_fuzz_graphs PRIVATE gradc_fuzzer gradc_fuzzed_formats gradc_compiler)
 
+add_executable(gradc_replay_library library.cpp)
+target_link_libraries(gradc_replay_library PRIVATE gradc_fuzzer gradc_core_objects -fsanitize=fuzzer)
+set(core_readers load.cpp message.cpp state.cpp)
+list(TRANSFORM core_readers PREPEND ${PROJECT_SOURCE_DIR}/runtime/core/)
+add_executable(gradc_fuzz_library EXCLUDE_FROM_ALL library.cpp ${core_readers})
+target_compile_options(gradc_fuzz_library PRIVATE ${instrumented})
+target_link_libraries(gradc_fuzz_library PRIVATE gradc_fuzzer gradc_core_objects ${sanitizers})
+
 # Otherwise clang-tidy would check each reader twice.
-set_target_properties(gradc_fuzzed_formats gradc_fuzz_arrays gradc_fuzz_graphs PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(gradc_fuzzed_formats gradc_fuzz_arrays gradc_fuzz_graphs gradc_fuzz_library
+                      PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

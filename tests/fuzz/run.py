@@ -22,6 +22,7 @@ READERS = {
     "npy": ("arrays", seeds.npy),
     "npz": ("arrays", seeds.npz),
     "safetensors": ("arrays", seeds.safetensors_file),
+    "load": ("library", seeds.safetensors_file),
     "literal": ("arrays", seeds.literal),
     "graph": ("graphs", seeds.graph),
     "onnx": ("graphs", seeds.onnx),

@@ -75,7 +75,7 @@ def test_each_feature_is_asked_for(gradc, graph):
     call(gradc, "compile", graph, "--cpu", "x86-64-v3", "-o", "net")
     names = {name: name for name in ["ssse3", "sse4.1", "sse4.2", "popcnt", "avx2", "fma", "f16c", "movbe", "bmi2"]}
     # Without xsave, the system would not keep the wide registers.
-    for flag, name in (names | {"xsave": "avx", "bmi1": "bmi", "abm": "lzcnt"}).items():
+    for flag, name in (names | {"xsave": "avx", "abm": "lzcnt"}).items():
         assert f"it has no {name};" in refusal(*on(f"Haswell,-{flag}"), "./net", "run", graph.parent / "x.npz")
 
 

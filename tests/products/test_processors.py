@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from support.commands import call, node, refusal, result, write_graph
+from support.commands import IRIS, call, node, refusal, result, write_graph
 
 ROWS, STEPS = 67, 3
 # The sizes are odd, so that every vector length leaves a tail.
@@ -52,8 +52,9 @@ def test_the_bits_do_not_depend_on_the_threads(gradc, native):
         assert Path("weights").read_bytes() == (native / "weights").read_bytes(), threads
 
 
-def test_a_small_model_has_no_threads(iris):
-    assert "pthread_create" not in call("nm", iris).stdout
+def test_a_small_model_has_no_threads(gradc):
+    call(gradc, "compile", IRIS, "--emit", "object", "-o", "iris.o")
+    assert "pthread_create" not in call("nm", "iris.o").stdout
 
 
 @pytest.mark.parametrize(

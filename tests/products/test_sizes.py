@@ -87,7 +87,6 @@ def test_any_number_of_rows_gives_what_a_build_for_it_does(gradc, sizes):
     assert "forward takes batch = any size" in refusal("./net", "run", "uneven.npz")
 
 
-# The node `y` is the one at fault.
 MIXING = {
     "batch statistics": [node("y", "batch_norm", "x", None, None, training=True)],
     "softmax": [node("y", "softmax", "x", 0)],
@@ -100,14 +99,18 @@ MIXING = {
     "a flip": [node("y", "flip", "x", [0])],
     "the first row": [node("y", "select", "x", 0, 0)],
     "each row with each": [node("_flat", "flatten", "x", 1), node("y", "cdist", "_flat", "_flat")],
-    "the row's number": [node("y", "arange", "batch"), node("_column", "view", "y", -1, 1, 1), node("z", "mul", "x", "_column")],
+    "the row's number": [
+        node("_i", "arange", "batch"),
+        node("_c", "view", "_i", -1, 1, 1),
+        node("y", "mul", "x", "_c"),
+    ],
     "the dim as a number": [node("y", "div", "x", "batch")],
-    "the dim as a count": [node("_ones", "ones", "batch"), node("_count", "sum", "_ones"), node("y", "div", "x", "_count")],
-    "a size that only equals it": [node("_four", "arange", 4), node("_row", "view", "_four", 4, 1), node("y", "view", "x", 4, -1)],
+    "the dim as a count": [node("_ones", "ones", "batch"), node("_n", "sum", "_ones"), node("y", "div", "x", "_n")],
+    "a size that only equals it": [node("y", "view", "x", 4, -1)],
     "rows that interleave": [node("_turned", "transpose", "x", 0, 1), node("y", "reshape", "_turned", -1, 6)],
     "two copies": [node("y", "cat", ["x", "x"])],
-    "steps along them": [node(["y", "_h"], "nn.GRU", "x", input_size=6, hidden_size=2), node("z", "neg", "y")],
-}  # fmt: skip
+    "steps along them": [node(["_s", "_h"], "nn.GRU", "x", input_size=6, hidden_size=2), node("y", "neg", "_s")],
+}
 
 
 @pytest.mark.parametrize("sizes", ["1", "4"])
@@ -190,6 +193,36 @@ def test_an_onnx_file_may_use_its_size_in_a_shape_but_not_as_a_number(gradc):
     x = normal(5, 2, 3)
     assert_array_equal(run(gradc, "run", *saved("Neg (flat)"), x=x)["y"], -x.reshape(5, 6))
     assert not takes_any_rows(gradc, *saved("Div (flat, count)"))
+
+
+def test_an_onnx_constant_that_is_folded_only_at_few_rows(gradc):
+    text = """<ir_version: 8, opset_import: ["": 18]> net (float[n, 2] x) => (float[n, 2] y) {
+        shape = Shape (x)
+        zeros = ConstantOfShape (shape)
+        y = Max (x, zeros) }"""
+    onnx.save(onnx.parser.parse_model(text), "net.onnx")
+    x = normal(5, 2)
+    assert_array_equal(run(gradc, "run", "net.onnx", "--dim", "n=2", x=x)["y"], np.maximum(x, 0))
+
+
+def test_values_are_printed_at_any_size(gradc):
+    graph, x = graph_of([node("_hidden", "neg", "x"), node("y", "relu", "_hidden")]), normal(3, 4, 6)
+    for sizes in ["4", "3,4"]:
+        assert_array_equal(
+            run(gradc, "run", graph, "--dim", f"batch={sizes}", "--print", "_hidden", x=x)["_hidden"], -x
+        )
+
+
+def test_rows_take_no_room_that_they_do_not_need(gradc):
+    def arena(graph, *options):
+        return result(gradc, "info", graph, *options)["arena_bytes"]
+
+    graph = graph_of([node("y", "neg", "x")])
+    assert arena(graph, "--dim", "batch=1") == 0
+    assert arena(graph) == 2 * 4 * 4 * 6 * 4
+    # Training needs more than that anyway.
+    Path("fixed.json").write_text(IRIS.read_text().replace('["batch"', "[10"))
+    assert arena(IRIS) == arena("fixed.json")
 
 
 def test_the_cache_tells_a_dim_from_a_number(gradc):

@@ -216,7 +216,7 @@ def test_a_gpu_model_takes_host_and_device_memory(iris, driver):
     assert driver.cuDevicePrimaryCtxRetain(byref(context), 0) == driver.cuCtxPushCurrent_v2(context) == 0
     assert driver.cuMemAlloc_v2(byref(x), X.nbytes) == driver.cuMemAlloc_v2(byref(logits), result.nbytes) == 0
     assert driver.cuMemcpyHtoDAsync_v2(x, X.ctypes, X.nbytes, None) == 0
-    model.forward.run_on_stream([x.value, logits.value], 0)
+    model.forward.largest().run_on_stream([x.value, logits.value], 0)
     assert driver.cuMemcpyDtoHAsync_v2(result.ctypes, logits, result.nbytes, None) == driver.cuCtxSynchronize() == 0
     assert_allclose(result, iris.forward(X), atol=1e-5)
 
