@@ -3,7 +3,6 @@
 import argparse
 import json
 import math
-import os
 import statistics
 import sys
 import tempfile
@@ -12,13 +11,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from measure import PEER_MODULES, Row, measure, output_of, print_heading, print_row
+from measure import PEER_MODULES, Row, favour_peers, measure, output_of, print_heading, print_row
 from suites import add_suite_arguments, chosen_graphs, save_graph
 from workload import THREADS, Workload
 
 HERE = Path(__file__).parent
-# Without these, the peers lose time to page faults on every large tensor, and to g++'s poorer code.
-PEER_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32), "CXX": "clang++-22"}
 
 
 def compile_and_measure(workload: Workload, options: argparse.Namespace) -> Row:
@@ -55,11 +52,7 @@ def main() -> None:
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    # Settings that limit a library's threads or instructions would hobble the peers.
-    for variable in [name for name in os.environ if name.startswith(("OPENBLAS_", "OMP_", "MKL_"))]:
-        del os.environ[variable]
-    os.environ.update(PEER_SETTINGS)
-
+    favour_peers()
     rows: dict[str, Row] = {}
     report: dict[str, Any] = {key: getattr(options, key) for key in ("random", "cpu", "precision", "rounds")}
     notes = [f"Times are on {THREADS} threads. An engine has no time for a workload that it cannot express."]

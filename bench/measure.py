@@ -25,7 +25,7 @@ from workload import Call, Workload
 PEER_MODULES = {"eager": "peer_torch", "inductor": "peer_torch", "xla": "peer_jax", "onnxruntime": "peer_torch"}
 # A wrong gradient or update shows only in the losses of later steps.
 CHECKED_STEPS = 3
-TURN_SECONDS, SAMPLE_SECONDS, FEWEST_SAMPLES = 0.4, 0.01, 5
+TURN_SECONDS, SAMPLES, FEWEST_SAMPLES = 0.4, 40, 5
 # tf32 keeps 11 bits of each factor and bf16 keeps 8, and each engine chooses which products it rounds.
 TOLERANCES = {"float64": 1e-10, "float32": 1e-3, "tf32": 1e-2, "bf16": 3e-2}
 
@@ -42,6 +42,36 @@ class Row:
     compile_seconds: float | None = None
     arena_bytes: int | None = None
     eager_bytes: int | None = None
+
+
+def favour_peers() -> None:
+    """Sets the environment for the peers' processes."""
+    # Settings that limit a library's threads or instructions would hobble them.
+    for variable in [name for name in os.environ if name.startswith(("OPENBLAS_", "OMP_", "MKL_"))]:
+        del os.environ[variable]
+    # Without these, they lose time to page faults on every large tensor, and to g++'s poorer code.
+    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**30), MALLOC_TRIM_THRESHOLD_=str(2**32), CXX="clang++-22")
+
+
+def seconds_per_call(call: Call, turn: float, device: str = "cpu") -> float:
+    """The median time of a call, after a warm-up."""
+
+    def seconds_for(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            last = call()
+        if device == "cuda":
+            last[0].reshape(-1)[0].item()  # waits for all the calls
+        return time.perf_counter() - start
+
+    seconds_for(2)
+    count = 1
+    while (first := seconds_for(count)) < turn / SAMPLES:
+        count *= 2
+    samples = [first]
+    while len(samples) < FEWEST_SAMPLES or sum(samples) < turn:
+        samples.append(seconds_for(count))
+    return statistics.median(samples) / count
 
 
 def output_of(*command: object) -> str:
@@ -118,25 +148,7 @@ def peer_results(workload: Workload, engine: str) -> Results:
 
 
 def peer_seconds(workload: Workload, engine: str) -> float:
-    """The median time of a call, after a warm-up."""
-    call = peer_call(workload, engine)
-
-    def seconds_for(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            last = call()
-        if workload.device == "cuda":
-            last[0].reshape(-1)[0].item()  # waits for all the calls
-        return time.perf_counter() - start
-
-    seconds_for(2)
-    count = 1
-    while seconds_for(count) < SAMPLE_SECONDS:
-        count *= 2
-    samples: list[float] = []
-    while len(samples) < FEWEST_SAMPLES or sum(samples) < TURN_SECONDS:
-        samples.append(seconds_for(count))
-    return statistics.median(samples) / count
+    return seconds_per_call(peer_call(workload, engine), TURN_SECONDS, workload.device)
 
 
 def eager_bytes(workload: Workload) -> int:

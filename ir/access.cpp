@@ -47,6 +47,10 @@ ReadOp stateBehind(Value value) {
   return outside ? stateBehind(outside) : value.getDefiningOp<ReadOp>();
 }
 
+bool holdsAssert(Operation *op) {
+  return op->walk([](AssertOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
 Dims iterationShape(Operation *root) {
   if (isa<ScatterOp, InsertOp>(root))
     return shapeOf(root->getOperand(1));

@@ -26,6 +26,9 @@ mlir::Value passedAs(mlir::Value value);
 /// The read of state that `value` is or stands for, or null.
 ReadOp stateBehind(mlir::Value value);
 
+/// Whether `op` is an assert, or has one inside.
+bool holdsAssert(mlir::Operation *op);
+
 /// The points that `root` runs over. A contraction's summed labels are not among them.
 Dims iterationShape(mlir::Operation *root);
 /// The dimensions of that shape along which `root` must go in order.

@@ -265,3 +265,10 @@ def test_what_is_derived_from_weights_follows_them(gradc, tmp_path):
     assert library.m_reset(model, ctypes.c_uint64(0)) == 0
     assert run(library.m_forward, 1) == 2
     library.m_destroy(model)
+
+
+def test_a_large_transpose_is_turned_in_registers(gradc, tmp_path):
+    data = normal(0, x=(3, 200, 150))
+    turned = evaluate(gradc, tmp_path / "turned", data, [node("y", "transpose", "x", 1, 2)])["y"]
+    np.testing.assert_array_equal(turned, data["x"].swapaxes(1, 2))
+    assert "shufflevector" in call(gradc, "inspect", tmp_path / "turned.json", "--stage", "loops").stdout

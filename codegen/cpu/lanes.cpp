@@ -88,7 +88,7 @@ static void chooseTwins(const Nest &nest, LaneChoice &choice, const Target &targ
 
 LaneChoice chooseLanes(Nest &nest, const Target &target) {
   LaneChoice best = cheapestChoice(nest, target);
-  if (nest.axesInOrder(true).empty() && best.axis >= 0) {
+  if (nest.axesInOrder(true).empty()) {
     const Nest plain = nest;
     for (int axis : plain.axesInOrder(false)) {
       Nest withRow = plain;

@@ -117,7 +117,7 @@ const Work::Plan &Work::of(KernelOp kernel) {
 }
 
 void Work::findGuarded(EntryOp entry) {
-  if (entry.walk([](AssertOp) { return WalkResult::interrupt(); }).wasInterrupted())
+  if (holdsAssert(entry))
     for (Operation &op : llvm::make_range(firstWrite(*entry.getBody()), entry.getBody()->end()))
       op.walk([&](KernelOp kernel) { guarded.insert(kernel); });
 }

@@ -78,7 +78,7 @@ public:
     }
   }
 
-  /// On a CPU the kernels that nothing waits for, and the tiny ones that they need, run as soon as they can: their
+  /// On a CPU an update, the gradient that only it needs, and any tiny kernel run as soon as they can: their
   /// operands are still in cache, and are freed. A GPU runs them at the end, in one launch.
   std::vector<Cluster> clusters(bool gpu) {
     std::vector<int> live;
@@ -87,7 +87,7 @@ public:
         live.push_back(number);
     auto rank = [&](int group) {
       bool tiny = !groups[group].alone && !groups[group].contracts && product(groups[group].extents) <= tinyKernel;
-      return gpu ? order.isEnd(group) : !order.isEnd(group) && !tiny;
+      return gpu ? order.isEnd(group) : !order.leadsOnlyToEnds(group) && !tiny;
     };
     std::vector<Cluster> result;
     for (int number : order.schedule(live, rank)) {
@@ -214,7 +214,7 @@ private:
     DenseMap<Attribute, int> writes;
     std::vector<int> asserts;
     for (auto [number, root] : llvm::enumerate(roots)) {
-      if (root.op->walk([](AssertOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      if (holdsAssert(root.op))
         asserts.push_back(number);
       if (auto write = dyn_cast<WriteOp>(root.op)) {
         writes[write.getStateAttr()] = number;

@@ -16,6 +16,9 @@ public:
   /// Makes `gone` part of `kept`, unless a path through a third node joins them.
   bool merge(int kept, int gone);
   bool isEnd(int node) const { return nodes[node].after.empty(); }
+  bool leadsOnlyToEnds(int node) const {
+    return llvm::all_of(nodes[node].after, [&](int next) { return isEnd(next); });
+  }
   /// Of the `live` nodes that can run next, it takes the first among those of the lowest `rank`.
   std::vector<int> schedule(llvm::ArrayRef<int> live, llvm::function_ref<int(int)> rank) const;
 
