@@ -109,7 +109,7 @@ LaneChoice chooseLanes(Nest &nest, const Target &target) {
   SmallVector<int> outer = nest.axesInOrder(false), inner = nest.axesInOrder(true);
   int64_t native = best.width, extent = nest.axes[best.axis].extent, room = target.vectorRegisters;
   double perStep = best.cycles * native / nest.points(outer) / nest.points(inner);
-  best.width *= perStep > 4 * room ? 1 : inner.empty() || perStep > room ? 2 : 4;
+  best.width *= perStep > 4 * room ? 1 : perStep > room ? 2 : 4;
   while (best.width > native && best.width / native * best.twins > room / 2)
     best.width /= 2;
   bool sharesRows = best.cycles >= worthThreads && outer == ArrayRef(best.axis);
