@@ -82,30 +82,34 @@ static int64_t partsWanted(int64_t results, int64_t length, bool batched, bool g
 
 namespace {
 struct Cut {
-  char letter;
+  Label label;
   int64_t parts;
+  /// Two parts of an odd size leave this many out between them, which must still make a sum.
+  int64_t middle = 0;
 };
 } // namespace
 
 /// A weight's gradient sums over samples, which threads have shared out. It is cheaper for each to sum its own, where
 /// the parts are far smaller than the operands that they would otherwise take from each other.
-static std::optional<Cut> cutBySamples(ContractOp contract, const Label &first) {
+static std::optional<Cut> cutBySamples(ContractOp contract, const Label &first, int64_t length) {
   Equation equation = Equation::parse(contract.getEquation());
   int64_t results = contract.result().numel(), operands = 0;
   for (auto [operand, letters] : {std::pair(contract.getLhs(), equation.lhs), {contract.getRhs(), equation.rhs}}) {
     if (product(shapeOf(operand).take_front(letters.find(first.letter))) > 1 || stateBehind(viewed(operand)))
       return std::nullopt;
-    operands += product(shapeOf(viewed(operand)));
+    operands += std::min(product(shapeOf(operand)), product(shapeOf(viewed(operand))));
   }
-  if (operands < 8 * smallTensor)
+  bool isMiddle = llvm::all_of(contract->getOperands(), [](Value operand) { return operand.getDefiningOp<SliceOp>(); });
+  int64_t most = std::min({operands / results / 2, first.size, length / 4});
+  if (operands < 8 * smallTensor || most < 2 || isMiddle)
     return std::nullopt;
-  int64_t most = std::min(operands / results / 2, first.size);
-  for (int64_t parts =
-           std::min<int64_t>(llvm::bit_floor<uint64_t>(std::clamp<int64_t>(smallTensor / results, 2, 16)), most);
-       parts >= 2 && parts <= most; ++parts)
+  // A tiny result has too few tiles to give threads work.
+  int64_t wanted =
+      std::min<int64_t>(llvm::bit_floor<uint64_t>(std::clamp<int64_t>(smallTensor / results, 2, 16)), most);
+  for (int64_t parts = wanted; parts <= std::min(most, 2 * wanted); ++parts)
     if (first.size % parts == 0)
-      return Cut{first.letter, parts};
-  return std::nullopt;
+      return Cut{first, parts};
+  return Cut{first, 2, length == first.size ? 3 : 1};
 }
 
 static std::optional<Cut> chooseCut(ContractOp contract, bool gpu) {
@@ -116,12 +120,12 @@ static std::optional<Cut> chooseCut(ContractOp contract, bool gpu) {
     return std::nullopt;
   int64_t length = product(Shape(llvm::map_range(summed, [](Label label) { return label.size; })));
   bool batched = llvm::any_of(labels, [](Label label) { return label.role == LabelRole::batch && label.size > 1; });
-  if (auto cut = gpu || batched ? std::nullopt : cutBySamples(contract, summed[0]))
+  if (auto cut = gpu || batched ? std::nullopt : cutBySamples(contract, summed[0], length))
     return cut;
   int64_t most = partsWanted(contract.result().numel(), length, batched, gpu);
   for (const Label &label : summed)
     if (int64_t parts = divisorBetween(label.size, 2, most); parts != 0 && most >= 4)
-      return Cut{label.letter, parts};
+      return Cut{label, parts};
   return std::nullopt;
 }
 
@@ -133,14 +137,29 @@ static Tensor splitContraction(ContractOp contract, bool gpu) {
   Equation equation = Equation::parse(contract.getEquation());
   StringRef letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   char fresh = letters[letters.find_first_not_of(contract.getEquation())];
-  auto split = [&](Tensor operand, std::string &letters) {
-    size_t dim = letters.find(cut->letter);
-    letters.insert(dim, 1, fresh);
-    return splitDim(operand, dim, cut->parts);
+  int64_t each = (cut->label.size - cut->middle) / cut->parts;
+  Tensor lhs = contract.getLhs(), rhs = contract.getRhs();
+  size_t lhsDim = equation.lhs.find(cut->label.letter), rhsDim = equation.rhs.find(cut->label.letter);
+  Equation parted = equation;
+  parted.lhs.insert(lhsDim, 1, fresh);
+  parted.rhs.insert(rhsDim, 1, fresh);
+  parted.result.insert(0, 1, fresh);
+  if (cut->middle == 0) {
+    lhs = splitDim(lhs, lhsDim, cut->parts);
+    return prim::reduce(Combiner::add, prim::contract(parted, lhs, splitDim(rhs, rhsDim, cut->parts)), {0});
+  }
+
+  auto halves = [&](Tensor operand, int64_t dim) {
+    Shape order = prim::otherDims(operand.rank(), {});
+    order.insert(order.begin() + dim + 1, operand.rank());
+    return prim::transpose(prim::window(operand, dim, each, each + cut->middle), order);
   };
-  Tensor lhs = split(contract.getLhs(), equation.lhs), rhs = split(contract.getRhs(), equation.rhs);
-  equation.result.insert(0, 1, fresh);
-  return prim::reduce(Combiner::add, prim::contract(equation, lhs, rhs), {0});
+  Tensor left = halves(lhs, lhsDim), parts = prim::contract(parted, left, halves(rhs, rhsDim));
+  lhs = prim::slice(lhs, lhsDim, each, cut->middle);
+  Tensor total = prim::contract(equation, lhs, prim::slice(rhs, rhsDim, each, cut->middle));
+  for (int64_t part : {0, 1})
+    total = prim::apply<AddOp>(total, prim::reshape(prim::slice(parts, 0, part, 1), total.shape()));
+  return total;
 }
 
 LogicalResult splitSums(ModuleOp module, const PassOptions &options) {
