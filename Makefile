@@ -6,6 +6,7 @@ build_packages := clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools cmake
 test_packages := libclang-rt-22-dev python3-venv qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 test_packages += openmpi-bin libopenmpi-dev
 test_packages += chromium graphviz fonts-dejavu-core
+test_packages += gfortran nodejs gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm
 deb_packages := dpkg-dev file
 lint_packages := clang-format-22 clang-tidy-22 git
 
@@ -59,7 +60,7 @@ lint: package
 	$(venv)/bin/ruff check .
 	$(venv)/bin/ruff format --check .
 	$(venv)/bin/mypy .
-	@printf '%s\n' $(call sources,'*.cpp' ':!python') | xargs -n 1 -P $(shell nproc) clang-tidy-22 -p build --quiet
+	@printf '%s\n' $(call sources,'*.cpp' ':!python' ':!examples' ':!tests/emulated') | xargs -n 1 -P $(shell nproc) clang-tidy-22 -p build --quiet
 	clang-tidy-22 -p build/python --quiet python/native.cpp
 
 bench: all $(filter build/peers/%,$(PEERS_PYTHON))

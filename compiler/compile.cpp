@@ -4,9 +4,10 @@
 #include "codegen/machine/machine.h"
 #include "compiler/diagnostics.h"
 #include "compiler/dump.h"
+#include "compiler/inference.h"
 #include "compiler/kernel_table.h"
-#include "compiler/output/c_header.h"
 #include "compiler/output/c_interface.h"
+#include "compiler/output/casadi_interface.h"
 #include "compiler/output/weights_file.h"
 #include "compiler/training.h"
 #include "passes/pipeline.h"
@@ -101,35 +102,51 @@ void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef las
 
 void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions options) {
   options.probed = emit == Emit::exe;
-  bool linked = emit == Emit::exe || emit == Emit::plugin || emit == Emit::shared;
+  bool wasm = emit == Emit::shared && llvm::Triple(options.target.triple).isWasm();
+  bool library = emit != Emit::exe && emit != Emit::plugin && emit != Emit::casadi;
+  bool linked = !library || (emit == Emit::shared && !wasm);
   if (linked)
     checkLinkable(options.target);
   // Files are opened first, so that a bad path is refused before the work.
   OutputFile output(path, /*executable=*/linked);
-  std::optional<OutputFile> header;
-  if (emit == Emit::shared || emit == Emit::archive || emit == Emit::object)
-    header.emplace(headerPath(graph, path));
+  std::optional<InterfaceFiles> interfaces;
+  if (hasHeader(emit))
+    interfaces.emplace(graph, path, options.bindings);
   std::optional<OutputFile> weights;
-  HeaderFacts facts{.gpu = options.gpu.has_value()};
+  HeaderFacts facts{.gpu = options.gpu.has_value(), .freestanding = options.target.freestanding};
   if (options.externalWeights) {
     std::string beside = weightsPath(path);
     weights.emplace(beside);
     facts.weightsFile = llvm::sys::path::filename(beside);
   }
 
-  freeRows(graph, options.rebuild);
+  if (emit != Emit::casadi)
+    freeRows(graph, options.rebuild);
+  if (options.inference)
+    keepForInference(graph);
   if (emit != Emit::exe)
     dropValidation(graph);
+  std::vector<casadi::Function> functions;
+  if (emit == Emit::casadi)
+    functions = casadi::replaceEntries(graph);
   completeTraining(graph, options.distributed, [&] { runGraphStages(graph, options, graphStages().front().name); });
   auto code = [&] {
-    auto result = lowerToCode(graph, options, emit != Emit::exe && emit != Emit::plugin, facts.weightsFile);
+    auto result = lowerToCode(graph, options, library, facts.weightsFile);
     facts.footprint = result->footprint;
     return result;
   };
   switch (emit) {
   case Emit::exe: output.write(linkExecutable(code()->object(), options.distributed)); break;
   case Emit::plugin:
-  case Emit::shared: output.write(linkSharedLibrary(code()->object())); break;
+  case Emit::shared:
+    output.write(wasm ? linkWebAssembly(code()->object()) : linkSharedLibrary(code()->object()));
+    break;
+  case Emit::casadi: {
+    std::unique_ptr<machine::Code> result = code();
+    std::string source = casadi::interfaceText(graph, result->module(), functions);
+    output.write(linkSharedLibrary(result->object(), source));
+    break;
+  }
   case Emit::archive: output.write(archive(symbolPrefix(graph) + ".o", code()->object())); break;
   case Emit::object: output.write(code()->object()); break;
   case Emit::llvm: output.write(code()->llvmText()); break;
@@ -139,8 +156,8 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions 
   if (weights)
     writeWeights(graph, *weights);
   facts.targets = llvm::join(llvm::map_range(targetsOf(options), std::mem_fn(&Target::cpu)), ", ");
-  if (header)
-    header->write(headerText(Interface(graph), facts));
+  if (interfaces)
+    interfaces->write(Interface(graph), facts);
 }
 
 std::vector<std::pair<std::string, std::string>> stages() {

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "codegen/cuda/emit.h"
+#include "compiler/output/interface_files.h"
 #include "compiler/sizes.h"
 
 namespace gradc {
 
 /// A `plugin` is a shared library with the functions of runtime/abi.h under their own names, and with no header.
-enum class Emit { exe, plugin, shared, archive, object, llvm, assembly, ptx };
+/// `casadi` is one with the functions of CasADi's `external`. For WebAssembly, `shared` is a module.
+enum class Emit { exe, plugin, casadi, shared, archive, object, llvm, assembly, ptx };
+
+inline bool hasHeader(Emit emit) { return emit == Emit::shared || emit == Emit::archive || emit == Emit::object; }
 
 struct CompileOptions {
   Target target = Target::find("", "");
@@ -22,6 +26,10 @@ struct CompileOptions {
   std::vector<Target> fallbacks;
   /// The weights go into a file beside the output, and not into it.
   bool externalWeights = false;
+  /// Only `forward` is kept, with its weights as constants.
+  bool inference = false;
+  /// Wrappers that go beside the header.
+  std::vector<Language> bindings;
   /// Builds the same graph at other sizes. Without it, `forward` takes only the sizes that the graph has.
   GraphBuilder rebuild;
 };

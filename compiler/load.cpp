@@ -3,6 +3,7 @@
 #include "codegen/machine/descriptor.h"
 #include "compiler/dump.h"
 #include "compiler/json/graph_file.h"
+#include "passes/pipeline.h"
 #include "runtime/shell/formats/file.h"
 
 using namespace mlir;
@@ -29,6 +30,17 @@ OwningOpRef<ModuleOp> loadGraph(MLIRContext &context, const std::string &path,
   if (!dims.empty())
     refuse(path, "its sizes are already fixed, so --dim cannot change them");
   return readDump(context, path);
+}
+
+void requireFirstStage(ModuleOp graph, StringRef user) {
+  if (graph->hasAttr(stageAttribute))
+    throw UserError(errorMessage(graph.getLoc(), user + " needs the graph itself, not a later stage"));
+}
+
+void requireForward(ModuleOp graph, StringRef user) {
+  requireFirstStage(graph, user);
+  if (machine::signaturesOf(graph).front().name != "forward")
+    throw UserError(errorMessage(graph.getLoc(), user + " needs 'forward', but the graph has no outputs"));
 }
 
 void keepOnlyEntry(ModuleOp graph, const std::optional<std::string> &name) {

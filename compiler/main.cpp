@@ -4,6 +4,7 @@
 #include "compiler/inspect/command.h"
 #include "compiler/json/dependencies.h"
 #include "compiler/json/reference.h"
+#include "compiler/json/weights.h"
 #include "compiler/load.h"
 #include "compiler/output/files.h"
 #include "compiler/output/interface.h"
@@ -33,7 +34,9 @@ enum ExitStatus { done, badInput, wrongCall };
 
 const std::vector<std::pair<std::string, Emit>> emitKinds = {
     {"exe", Emit::exe},   {"shared", Emit::shared}, {"static", Emit::archive}, {"object", Emit::object},
-    {"llvm", Emit::llvm}, {"asm", Emit::assembly},  {"ptx", Emit::ptx}};
+    {"llvm", Emit::llvm}, {"asm", Emit::assembly},  {"ptx", Emit::ptx},        {"casadi", Emit::casadi}};
+const std::vector<std::pair<std::string, Language>> languages = {
+    {"cpp", Language::cpp}, {"fortran", Language::fortran}, {"js", Language::javaScript}};
 const std::vector<std::pair<std::string, bool>> isGpuTarget = {{"cpu", false}, {"cuda", true}};
 const std::vector<std::pair<std::string, int>> architectures = {
     {"sm_80", 80}, {"sm_86", 86}, {"sm_87", 87}, {"sm_89", 89}, {"sm_90", 90}, {"sm_100", 100}, {"sm_120", 120}};
@@ -65,7 +68,10 @@ public:
     command
         .add_option("--cpu", cpu, "the processor, such as x86-64-v3, or several to pick from (default: this machine's)")
         ->type_name("NAME,...");
-    command.add_option("--triple", triple, "x86_64-linux-gnu or aarch64-linux-gnu (default: this machine's)")
+    command
+        .add_option("--triple", triple,
+                    "x86_64-linux-gnu, aarch64-linux-gnu, wasm32, arm-none-eabi or arm-none-eabihf "
+                    "(default: this machine's)")
         ->type_name("T");
     command.add_option("--target", device, "cpu (the default), or cuda for an NVIDIA GPU")->type_name("DEVICE");
     command.add_option("--arch", architecture, "the oldest GPU that is to run it (default sm_80)")->type_name("SM");
@@ -83,6 +89,10 @@ public:
   CompileOptions options() {
     std::optional<cuda::Gpu> chosenGpu = gpu();
     std::vector<Target> all = targets(chosenGpu.has_value());
+    if (all[0].freestanding && chosenGpu)
+      throw UsageError("--target cuda needs a Linux --triple");
+    if (all[0].freestanding && all.size() > 1)
+      throw UsageError("this --triple takes one --cpu");
     CompileOptions options{.target = all[0], .optimize = level > 0, .gpu = chosenGpu};
     options.distributed = !distributed.empty();
     options.fallbacks.assign(all.begin() + 1, all.end());
@@ -235,6 +245,85 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   throw UserError(executable + ": error: cannot start it: " + std::strerror(errno));
 }
 
+class CompileCommand {
+public:
+  explicit CompileCommand(Source &source) : source(source) {}
+
+  void addTo(CLI::App &app) {
+    CLI::App &command = *app.add_subcommand("compile", "Writes an executable, a library or an object file.");
+    source.addOptions(command);
+    source.addDistributed(command);
+    command.add_option("-o,--output", output, "the file to write")->required()->type_name("OUT");
+    command
+        .add_option("--emit", emit,
+                    "exe (the default), casadi, llvm, asm, ptx; or, with a C header, shared, static, object")
+        ->type_name("KIND");
+    command.add_option("--bindings", bindings, "wrappers to write beside the header: cpp, fortran, js")
+        ->type_name("LANGUAGE,...")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--weights", weights, "a file of all the parameters and buffers to start from")
+        ->type_name("FILE");
+    command.add_flag("--inference", inference, "keep only forward, with its weights as constants")
+        ->excludes(command.add_flag("--external-weights", externalWeights,
+                                    "put the weights in a file beside OUT, and not in it"));
+    command.add_option("--depfile", depfile, "a file for Make or Ninja that lists what was read")->type_name("FILE");
+    // For gradc_add_model, and so not in the help.
+    command.add_flag("--print-prefix", printPrefix)->group("");
+    command.callback([this] { run(); });
+  }
+
+private:
+  void run() {
+    Emit kind = choose("--emit kind", emit, emitKinds).second;
+    CompileOptions options = optionsFor(kind);
+    for (auto [option, written] : {std::pair("-o", output), std::pair("--depfile", depfile)})
+      for (auto [file, read] : {std::pair("graph", source.path), std::pair("file of weights", weights)})
+        if (llvm::sys::fs::equivalent(read, written))
+          throw UsageError(llvm::formatv("{0} names the {1} itself", option, file));
+    Dependencies dependencies(source.path);
+    mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/kind == Emit::exe);
+    if (printPrefix) {
+      llvm::outs() << symbolPrefix(*graph) << '\n';
+      return;
+    }
+    if (!weights.empty()) {
+      requireFirstStage(*graph, "--weights");
+      replaceWeights(*graph, weights);
+    }
+    compile(*graph, kind, output, options);
+    if (!depfile.empty())
+      OutputFile(depfile).write(dependencies.rule(output));
+  }
+
+  CompileOptions optionsFor(Emit kind) {
+    if (kind == Emit::ptx)
+      source.requireGpu("--emit ptx");
+    CompileOptions options = source.options();
+    options.externalWeights = externalWeights;
+    options.inference = inference;
+    if (options.distributed && kind != Emit::exe)
+      throw UsageError("--distributed is for executables; with a library, call MPI between gradients and apply");
+    if (externalWeights && options.target.freestanding)
+      throw UsageError("--external-weights needs a Linux --triple");
+    for (const std::string &name : bindings) {
+      Language language = options.bindings.emplace_back(choose("binding", name, languages).second);
+      if (!hasHeader(kind))
+        throw UsageError("--bindings needs --emit shared, static or object");
+      if (language == Language::fortran && options.target.freestanding)
+        throw UsageError("--bindings fortran needs a Linux --triple");
+      if (language == Language::javaScript && !(options.target.triple.starts_with("wasm32") && kind == Emit::shared))
+        throw UsageError("--bindings js needs --triple wasm32 and --emit shared");
+    }
+    return options;
+  }
+
+  Source &source;
+  std::string output, emit = "exe", weights, depfile;
+  Strings bindings;
+  bool inference = false, externalWeights = false, printPrefix = false;
+};
+
 class CommandLine {
 public:
   CommandLine() {
@@ -242,7 +331,7 @@ public:
     app.set_help_flag("-h,--help", "show this text");
     app.require_subcommand(0, 1);
     app.footer("'gradc COMMAND --help' lists a command's options.");
-    addCompile();
+    compileCommand.addTo(app);
     for (const shell::Command &command : shell::commands())
       addModelCommand(command);
     addInspect();
@@ -269,41 +358,6 @@ public:
   }
 
 private:
-  void addCompile() {
-    CLI::App &command = *app.add_subcommand("compile", "Writes an executable, a library or an object file.");
-    source.addOptions(command);
-    source.addDistributed(command);
-    command.add_option("-o,--output", output, "the file to write")->required()->type_name("OUT");
-    command
-        .add_option("--emit", emit, "exe (the default), llvm, asm, ptx; or, with a C header, shared, static, object")
-        ->type_name("KIND");
-    command.add_option("--depfile", depfile, "a file for Make or Ninja that lists what was read")->type_name("FILE");
-    command.add_flag("--external-weights", externalWeights, "put the weights in a file beside OUT, and not in it");
-    // For gradc_add_model, and so not in the help.
-    command.add_flag("--print-prefix", printPrefix)->group("");
-    command.callback([this] {
-      Emit kind = choose("--emit kind", emit, emitKinds).second;
-      if (kind == Emit::ptx)
-        source.requireGpu("--emit ptx");
-      if (llvm::sys::fs::equivalent(source.path, output))
-        throw UsageError("-o names the graph itself");
-      if (llvm::sys::fs::equivalent(source.path, depfile))
-        throw UsageError("--depfile names the graph itself");
-      CompileOptions options = source.options();
-      options.externalWeights = externalWeights;
-      if (options.distributed && kind != Emit::exe)
-        throw UsageError("--distributed is for executables; with a library, call MPI between gradients and apply");
-      Dependencies dependencies(source.path);
-      mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/kind == Emit::exe);
-      if (printPrefix)
-        llvm::outs() << symbolPrefix(*graph) << '\n';
-      else
-        compile(*graph, kind, output, options);
-      if (!depfile.empty())
-        OutputFile(depfile).write(dependencies.rule(output));
-    });
-  }
-
   void addModelCommand(const shell::Command &model) {
     CLI::App &command = *app.add_subcommand(model.name, model.summary);
     source.addOptions(command);
@@ -375,11 +429,11 @@ private:
   CLI::App app{"Compiles a tensor graph, with its gradients and optimizer, to a standalone program or library.",
                "gradc"};
   Source source;
-  std::string output, depfile, emit = "exe";
+  CompileCommand compileCommand{source};
   Inspection inspection;
   std::optional<std::string> onlyEntry;
   Strings printed;
-  bool markdown = false, printPrefix = false, externalWeights = false;
+  bool markdown = false;
 };
 
 int report(ExitStatus status, const llvm::Twine &message) {

@@ -216,4 +216,8 @@ int gradc_save_all(gradc::abi::Model *model, const char *path);
 /// Runs `Program::entries[entry]`. `dims` holds the caller's size for each named dim, or is null to take the largest
 /// ones. `tensors` holds the inputs, then the outputs. A failed check leaves the state as it was.
 int gradc_call(gradc::abi::Model *model, int64_t entry, const int64_t *dims, void *const *tensors);
+/// For wrappers in other languages. `type` gets the dtype, the rank and up to `maxRank` sizes: of one of the tensors
+/// that such a call takes, or of a state tensor.
+int gradc_tensor_type(gradc::abi::Model *model, int64_t entry, const int64_t *dims, int64_t tensor, int64_t *type);
+int gradc_state_type(gradc::abi::Model *model, const char *name, int64_t *type);
 }

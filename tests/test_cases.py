@@ -1,9 +1,11 @@
 """Compiled graphs against PyTorch's values: the whole graph files in cases/, and the recipes in recipes/."""
 
+import functools
 import json
 
 import numpy as np
 import pytest
+from support.emulators import MACHINES, EmulatedRunner, compile_driver
 from support.recipe import TESTS, cases_of, recording_of, topics
 from support.runner import Runner
 
@@ -30,9 +32,34 @@ def check(faults):
     assert not report, report
 
 
+def pytest_generate_tests(metafunc):
+    """AArch64 gets every file. Unless --full, the other machines each get another sixth of them."""
+    if metafunc.function is test_file_on_another_processor:
+        every = metafunc.config.getoption("--full")
+        chosen = [
+            pytest.param(machine, *file.values, id=f"{machine}: {file.id}")
+            for turn, machine in enumerate(MACHINES)
+            for number, file in enumerate(FILES)
+            if every or machine == "aarch64" or number % 6 == turn
+        ]
+        metafunc.parametrize(("machine", "case"), chosen)
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    return functools.cache(lambda name: compile_driver(MACHINES[name], tmp_path_factory.mktemp(name) / "driver.o"))
+
+
+def test_file_on_another_processor(gradc, tmp_path, driver, machine, case):
+    check_file(EmulatedRunner(gradc, tmp_path, MACHINES[machine], driver(machine)), case)
+
+
 @pytest.mark.parametrize("case", FILES)
 def test_file(gradc, tmp_path, case):
-    runner = Runner(gradc, tmp_path)
+    check_file(Runner(gradc, tmp_path), case)
+
+
+def check_file(runner, case):
     if "error" in case:
         done = runner.attempt(case["graph"], case["inputs"])
         assert done.returncode == 1

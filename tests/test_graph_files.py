@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.recipe import TESTS, Program
-from support.runner import Results, Runner
+from support.runner import Runner, read_results
 
 ROOT = TESTS.parent
 
@@ -106,7 +106,7 @@ def test_gradients_then_apply_is_a_train_step(gradc, tmp_path):
     data = [f"{name}={json.dumps(values)}" for name, values in given.items()]
     flags = "--entry", "apply", "--resume", "half.safetensors", "--save", "whole.safetensors"
     assert runner.command("run", file, *data, *flags).returncode == 0
-    for name, array in Results(tmp_path / "whole.safetensors").items():
+    for name, array in read_results(tmp_path / "whole.safetensors").items():
         assert_allclose(array, fused[name], rtol=1e-5, atol=1e-7)
 
 

@@ -132,7 +132,7 @@ private:
       probes->announce(&kernel);
     loops.scratchBytes = std::max(loops.scratchBytes, callee.needs.scratchBytes);
     Value buffers = list.fill(b, pointersTo(callee.buffers));
-    if (callee.needs.tasks == 1)
+    if (callee.needs.tasks == 1 || b.target.freestanding)
       return callAlone(b, callee, buffers, scratch);
     loops.parallel = true;
     Value function = LLVM::AddressOfOp::create(b, callee.function);

@@ -11,8 +11,34 @@ using namespace llvm;
 
 extern "C" const char gradc_cpu_x86_64[], gradc_cpu_x86_64_end[], gradc_cpu_aarch64[], gradc_cpu_aarch64_end[];
 extern "C" const char gradc_cuda_x86_64[], gradc_cuda_x86_64_end[], gradc_cuda_aarch64[], gradc_cuda_aarch64_end[];
+extern "C" const char gradc_cpu_thumb[], gradc_cpu_thumb_end[], gradc_cpu_wasm32[], gradc_cpu_wasm32_end[];
 
 namespace gradc::machine {
+namespace {
+
+std::string_view bitcodeOfCore(const Triple &triple, bool gpu) {
+  using Bytes = std::string_view;
+  if (triple.isThumb())
+    return {gradc_cpu_thumb, gradc_cpu_thumb_end};
+  if (triple.isWasm())
+    return {gradc_cpu_wasm32, gradc_cpu_wasm32_end};
+  if (triple.isX86())
+    return gpu ? Bytes(gradc_cuda_x86_64, gradc_cuda_x86_64_end) : Bytes(gradc_cpu_x86_64, gradc_cpu_x86_64_end);
+  return gpu ? Bytes(gradc_cuda_aarch64, gradc_cuda_aarch64_end) : Bytes(gradc_cpu_aarch64, gradc_cpu_aarch64_end);
+}
+
+/// A freestanding core takes the model's processor, and so its way of passing floats. It also forgets the sizes of
+/// enums and wide characters, which would have to match the firmware's, though it shares none.
+void retarget(Module &core, const Target &target) {
+  core.eraseNamedMetadata(core.getModuleFlagsMetadata());
+  for (Function &function : core) {
+    function.removeFnAttr("use-soft-float");
+    function.addFnAttr("target-cpu", target.cpu);
+    function.addFnAttr("target-features", target.features);
+  }
+}
+
+} // namespace
 
 Code::Code(std::vector<Build> builds, const GpuCode *gpuCode, StringRef weightsFile)
     : machine(createMachine(builds[0].target)) {
@@ -24,7 +50,10 @@ Code::Code(std::vector<Build> builds, const GpuCode *gpuCode, StringRef weightsF
   if (gpuCode)
     describe(*code, *gpuCode);
   footprint = describe(*code, builds, gpuCode ? "sm_" + std::to_string(gpuCode->gpu.architecture) : "", weightsFile);
-  linkCore(gpuCode);
+  if (builds[0].target.pointerBytes == 4 && footprint.bytes > INT32_MAX)
+    throw UserError(errorMessage(builds[0].planned.getLoc(), "the model needs " + Twine(footprint.bytes) +
+                                                                 " bytes, too many for addresses of 32 bits"));
+  linkCore(builds[0].target, gpuCode);
   internalizeModule(*code, [](const GlobalValue &value) {
     StringRef name = value.getName();
     return isa<Function>(value) && name.starts_with("gradc_") && name != parallelFunction &&
@@ -59,17 +88,17 @@ void Code::linkKernels(const Build &build) {
 }
 
 void Code::keepOnlyShellFunctions() {
-  for (StringRef name : {"init", "init_shared", "create_shared", "load", "save", "save_all"})
+  for (StringRef name :
+       {"init", "init_shared", "create_shared", "load", "save", "save_all", "tensor_type", "state_type"})
     if (Function *function = code->getFunction(("gradc_" + name).str()))
       function->setLinkage(GlobalValue::InternalLinkage);
 }
 
-void Code::linkCore(bool gpu) {
-  const std::string_view cores[2][2] = {
-      {{gradc_cpu_aarch64, gradc_cpu_aarch64_end}, {gradc_cpu_x86_64, gradc_cpu_x86_64_end}},
-      {{gradc_cuda_aarch64, gradc_cuda_aarch64_end}, {gradc_cuda_x86_64, gradc_cuda_x86_64_end}}};
-  std::string_view bitcode = cores[gpu][machine->getTargetTriple().isX86()];
+void Code::linkCore(const Target &target, bool gpu) {
+  std::string_view bitcode = bitcodeOfCore(machine->getTargetTriple(), gpu);
   std::unique_ptr<Module> core = cantFail(parseBitcodeFile(MemoryBufferRef(bitcode, "core"), context));
+  if (target.freestanding)
+    retarget(*core, target);
   coreAttributes = core->getFunction("gradc_call")->getAttributes();
   core->setTargetTriple(code->getTargetTriple());
   if (Linker::linkModules(*code, std::move(core)))

@@ -29,7 +29,7 @@ public:
 
 private:
   void linkKernels(const Build &build);
-  void linkCore(bool gpu);
+  void linkCore(const Target &target, bool gpu);
   std::string emit(llvm::CodeGenFileType type);
 
   llvm::LLVMContext context;

@@ -52,6 +52,12 @@ llvm::StringSet<> loadWeights(Graph &graph, const std::string &path) {
   return loaded;
 }
 
+static void startFrom(formats::Archive &archive, const std::string &path, StateOp state) {
+  auto type = cast<RankedTensorType>(state.getType());
+  Tensor start = readState(archive, path, state.getSymName().str(), prim::full(type.getShape(), 0, dtypeOf(type)));
+  state.setInitialAttr(start.value().getDefiningOp<ConstantOp>().getValue());
+}
+
 void loadOptimizerState(ModuleOp graph, const std::string &path) {
   formats::Archive archive = formats::openArchive(path);
   SymbolTable states(graph);
@@ -60,10 +66,35 @@ void loadOptimizerState(ModuleOp graph, const std::string &path) {
     auto state = states.lookup<StateOp>(name);
     if (!state)
       fail("{0}: '{1}' is in the file, but the optimizer keeps no such state", path, name);
-    auto type = cast<RankedTensorType>(state.getType());
-    Tensor start = readState(archive, path, name, prim::full(type.getShape(), 0, dtypeOf(type)));
-    state.setInitialAttr(start.value().getDefiningOp<ConstantOp>().getValue());
+    startFrom(archive, path, state);
   }
+}
+
+void replaceWeights(ModuleOp graph, const std::string &path) try {
+  Dependencies::add(path);
+  formats::Archive archive = formats::openArchive(path);
+  llvm::StringSet<> given(llvm::from_range, archive.names()), weights;
+  Block constants;
+  OpBuilder builder(graph.getContext());
+  builder.setInsertionPointToEnd(&constants);
+  Scope scope(builder, graph.getLoc());
+  for (StateOp state : graph.getOps<StateOp>()) {
+    if (state.getRole() > Role::buffer)
+      continue;
+    if (!given.contains(state.getSymName()))
+      fail("{0}: '{1}' is missing from the file", path, state.getSymName());
+    startFrom(archive, path, state);
+    weights.insert(state.getSymName());
+  }
+  for (const std::string &name : archive.names())
+    if (!weights.contains(name) && !isOptimizerState(name) && !name.starts_with("random."))
+      fail("{0}: '{1}' is in the file, but is no parameter or buffer", path, name);
+  for (EntryOp entry : graph.getOps<EntryOp>())
+    for (WriteOp write : llvm::make_early_inc_range(entry.getOps<WriteOp>()))
+      if (entry.getName() == "initialize" && weights.contains(write.getState()))
+        write.erase();
+} catch (const formats::Error &error) {
+  throw UserError(errorMessage(graph.getLoc(), error.what()));
 }
 
 } // namespace gradc

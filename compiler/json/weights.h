@@ -17,4 +17,7 @@ llvm::StringSet<> loadWeights(Graph &graph, const std::string &path);
 /// The same for the optimizer's state, which only a finished graph has.
 void loadOptimizerState(mlir::ModuleOp graph, const std::string &path);
 
+/// Starts every parameter and buffer of a finished graph from the file, which must hold them all. Throws UserError.
+void replaceWeights(mlir::ModuleOp graph, const std::string &path);
+
 } // namespace gradc

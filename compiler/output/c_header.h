@@ -7,7 +7,7 @@
 namespace gradc {
 
 struct HeaderFacts {
-  bool gpu;
+  bool gpu, freestanding;
   machine::Footprint footprint;
   /// The processors, as a list in words.
   std::string targets;
@@ -15,8 +15,7 @@ struct HeaderFacts {
   std::string weightsFile;
 };
 
-/// Where the header goes for the library at `library`. Refuses to replace a file that gradc did not write.
-std::string headerPath(mlir::ModuleOp graph, llvm::StringRef library);
+/// What follows the first line.
 std::string headerText(const Interface &model, const HeaderFacts &facts);
 
 } // namespace gradc

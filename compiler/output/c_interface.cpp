@@ -19,6 +19,7 @@ void defineEntry(Module &code, const Twine &name, int64_t index, size_t dims, si
   parameters.append(tensors, builder.getPtrTy());
   Function *function = Function::Create(FunctionType::get(builder.getInt32Ty(), parameters, /*isVarArg=*/false),
                                         GlobalValue::ExternalLinkage, name, code);
+  function->setDoesNotThrow();
   builder.SetInsertPoint(BasicBlock::Create(code.getContext(), "", function));
   auto gather = [&](Type *type, size_t first, size_t count) {
     Value *array = builder.CreateAlloca(ArrayType::get(type, count));

@@ -23,18 +23,26 @@ void check(std::error_code error, const Twine &action) {
     throw UserError(("gradc: error: cannot " + action + ": " + error.message()).str());
 }
 
-std::string link(ArrayRef<StringRef> objects, ArrayRef<StringRef> flags, StringRef linker = "cc") {
-  ErrorOr<std::string> cc = sys::findProgramByName(linker);
-  check(cc.getError(), "find '" + linker + "', which does the linking");
+struct Input {
+  StringRef name, contents;
+};
+
+std::string link(StringRef linker, ArrayRef<Input> inputs, ArrayRef<StringRef> flags) {
+  ErrorOr<std::string> program = sys::findProgramByName(linker);
+  check(program.getError(), "find '" + linker + "', which does the linking");
   TemporaryFolder folder;
-  std::vector<std::string> command{*cc, "-o", folder.path("linked")};
-  for (auto [index, object] : enumerate(objects))
-    command.push_back(folder.write(Twine(index) + ".o", object));
+  std::vector<std::string> command{*program, "-o", folder.path("linked")};
+  for (const Input &input : inputs)
+    command.push_back(folder.write(input.name, input.contents));
   append_range(command, map_range(flags, [](StringRef flag) { return flag.str(); }));
-  command.insert(command.end(), {"-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
-  if (sys::ExecuteAndWait(*cc, SmallVector<StringRef>(command.begin(), command.end())) != 0)
-    throw UserError("gradc: error: '" + linker.str() + "' could not link the model");
+  if (sys::ExecuteAndWait(*program, SmallVector<StringRef>(command.begin(), command.end())) != 0)
+    throw UserError(formatv("gradc: error: '{0}' could not link the model", linker));
   return folder.read("linked");
+}
+
+std::string linkWithCc(ArrayRef<Input> inputs, SmallVector<StringRef> flags, StringRef cc = "cc") {
+  flags.append({"-Wl,--as-needed", "-lm", "-lpthread", "-ldl"});
+  return link(cc, inputs, flags);
 }
 
 } // namespace
@@ -102,16 +110,25 @@ void checkLinkable(const Target &target) {
 }
 
 std::string linkExecutable(StringRef object, bool withMpi) {
-  StringRef shell = std::string_view(gradc_shell_object, gradc_shell_object_end);
+  Input inputs[] = {{"model.o", object}, {"shell.o", std::string_view(gradc_shell_object, gradc_shell_object_end)}};
   if (!withMpi)
-    return link({object, shell}, {});
+    return linkWithCc(inputs, {});
   TemporaryFolder folder;
   folder.write("abi.h", std::string_view(gradc_mpi_header, gradc_mpi_header_end));
-  return link({object, shell}, {folder.write("ranks.c", std::string_view(gradc_mpi_source, gradc_mpi_source_end))},
-              "mpicc");
+  return linkWithCc(inputs, {folder.write("ranks.c", std::string_view(gradc_mpi_source, gradc_mpi_source_end))},
+                    "mpicc");
 }
 
-std::string linkSharedLibrary(StringRef object) { return link(object, {"-shared", "-Wl,-Bsymbolic,-z,defs"}); }
+std::string linkSharedLibrary(StringRef object, StringRef source) {
+  SmallVector<Input> inputs{{"model.o", object}};
+  if (!source.empty())
+    inputs.push_back({"interface.c", source});
+  return linkWithCc(inputs, {"-O1", "-fPIC", "-shared", "-Wl,-Bsymbolic,-z,defs"});
+}
+
+std::string linkWebAssembly(StringRef object) {
+  return link("wasm-ld-22", Input{"model.o", object}, {"--no-entry", "--export-all", "--stack-first"});
+}
 
 std::string archive(StringRef memberName, StringRef object) {
   NewArchiveMember member(MemoryBufferRef(object, memberName));

@@ -50,7 +50,9 @@ void checkLinkable(const Target &target);
 
 // Each of these takes the bytes of a model's object file, and returns those of the result.
 std::string linkExecutable(llvm::StringRef object, bool withMpi);
-std::string linkSharedLibrary(llvm::StringRef object);
+/// `source` is C that goes into the library too.
+std::string linkSharedLibrary(llvm::StringRef object, llvm::StringRef source = {});
+std::string linkWebAssembly(llvm::StringRef object);
 std::string archive(llvm::StringRef memberName, llvm::StringRef object);
 
 } // namespace gradc

@@ -3,28 +3,12 @@
 #include "codegen/machine/descriptor.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Format.h"
 
 using namespace llvm;
 
 namespace gradc {
 namespace {
-
-/// Gives out each spelling once, and numbers those that would repeat.
-class Spellings {
-public:
-  std::string take(const std::string &stem) {
-    std::string spelling = stem;
-    for (int &number = numbers.try_emplace(stem, 1).first->second; !taken.insert(spelling).second;)
-      spelling = stem + "_" + std::to_string(++number);
-    return spelling;
-  }
-
-private:
-  StringSet<> taken;
-  StringMap<int> numbers;
-};
 
 class Namer {
 public:
@@ -60,6 +44,13 @@ private:
 
 } // namespace
 
+std::string Spellings::take(const std::string &stem) {
+  std::string spelling = stem;
+  for (int &number = numbers.try_emplace(stem, 1).first->second; !taken.insert(spelling).second;)
+    spelling = stem + "_" + std::to_string(++number);
+  return spelling;
+}
+
 Interface::Interface(mlir::ModuleOp graph)
     : name(machine::nameOf(graph)), prefix(symbolPrefix(graph)), constantPrefix(StringRef(prefix).upper()) {
   Namer namer(*this);
@@ -88,6 +79,44 @@ Interface::Interface(mlir::ModuleOp graph)
   for (StateOp state : machine::visibleStates(graph))
     states.push_back({namer.tensor("state", {state.getSymName(), machine::typeOf(state)}), state.getRole()});
 }
+
+std::optional<int64_t> Interface::Tensor::rank() const {
+  if (all_equal(map_range(shapes, [](Dims shape) { return shape.size(); })))
+    return shapes[0].size();
+  return std::nullopt;
+}
+
+StringRef Interface::Entry::summary() const {
+  return StringSwitch<StringRef>(name)
+      .Case("forward", "Computes the outputs, in eval mode.")
+      .Case("gradients", "Computes the loss and its gradients, in train mode.")
+      .Case("apply", "Makes one optimizer update from the given gradients.")
+      .Default("Computes the loss, in train mode, and makes one optimizer update.");
+}
+
+SmallVector<std::string> Interface::extentsOf(const Entry &entry, const Tensor &tensor) const {
+  return map_to_vector(seq(*tensor.rank()), [&](int64_t axis) {
+    auto extents = map_to_vector(tensor.shapes, [&](const Shape &shape) { return shape[axis]; });
+    if (all_equal(extents) && axis != tensor.rowAxis)
+      return itostr(extents[0]);
+    for (auto [number, dim] : enumerate(dims)) {
+      int64_t factor = extents[0] / std::max<int64_t>(dim.sizes.back(), 1);
+      auto fits = [&](const auto &pair) { return std::get<0>(pair) == factor * std::get<1>(pair)[number]; };
+      if (axis == tensor.rowAxis ? number == entry.rowDim : all_of(zip_equal(extents, combinations), fits))
+        return (factor == 1 ? "" : itostr(factor) + " * ") + dim.identifier;
+    }
+    return listed(extents, " or ");
+  });
+}
+
+std::string Interface::fill(StringRef pattern) const {
+  std::string text;
+  for (char c : pattern)
+    text += c == '$' ? StringRef(prefix) : c == '@' ? StringRef(constantPrefix) : StringRef(&c, 1);
+  return text;
+}
+
+std::string listed(Dims numbers, StringRef separator) { return join(map_range(numbers, itostr), separator); }
 
 std::string symbolPrefix(mlir::ModuleOp graph) {
   std::string name = identifier(machine::nameOf(graph));

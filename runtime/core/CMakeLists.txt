@@ -1,33 +1,49 @@
 # Each core is compiled to bitcode for each architecture. The compiler embeds them, and links one into every model.
-set(flags -std=c++20 -O2 -fPIC -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti -Wall -Wextra -I${PROJECT_SOURCE_DIR})
-set(common call.cpp hosted.cpp load.cpp memory.cpp message.cpp model.cpp processor.cpp save.cpp state.cpp)
+set(flags -std=c++20 -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti -Wall -Wextra -I${PROJECT_SOURCE_DIR})
+set(portable call.cpp message.cpp model.cpp processor.cpp state.cpp)
+set(common ${portable} hosted.cpp load.cpp memory.cpp save.cpp)
 set(cpu_sources cpu.cpp pool.cpp)
 set(cuda_sources ../cuda/calls.cpp ../cuda/driver.cpp ../cuda/gpu.cpp)
+set(x86_64_flags --target=x86_64-linux-gnu -O2 -fPIC)
+set(aarch64_flags --target=aarch64-linux-gnu -O2 -fPIC -mno-outline-atomics)
+set(thumb_flags --target=thumbv6m-none-eabi -Wno-atomic-alignment -Os -DGRADC_FREESTANDING)
+set(wasm32_flags --target=wasm32 -Os -DGRADC_FREESTANDING)
+add_custom_target(gradc_core)
+
+function(compile_parts result architecture)
+  foreach(source ${ARGN})
+    cmake_path(GET source STEM name)
+    set(part ${name}.${architecture}.bc)
+    add_custom_command(
+      OUTPUT ${part}
+      COMMAND ${CMAKE_CXX_COMPILER} ${${architecture}_flags} ${flags} -MD -MF ${part}.d -c -emit-llvm
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${part}
+      DEPENDS ${source}
+      DEPFILE ${part}.d
+      VERBATIM)
+    list(APPEND parts ${part})
+  endforeach()
+  set(${result} ${parts} PARENT_SCOPE)
+endfunction()
+
+function(link_core name)
+  set(core ${PROJECT_BINARY_DIR}/runtime/${name}.bc)
+  add_custom_command(OUTPUT ${core} COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-link ${ARGN} -o ${core} DEPENDS ${ARGN})
+  target_sources(gradc_core PRIVATE ${core})
+  set_property(GLOBAL APPEND PROPERTY GRADC_CORES ${name})
+endfunction()
 
 foreach(architecture x86_64 aarch64)
-  foreach(group common cpu_sources cuda_sources)
-    set(${group}_parts)
-    foreach(source ${${group}})
-      cmake_path(GET source STEM name)
-      set(part ${name}.${architecture}.bc)
-      add_custom_command(
-        OUTPUT ${part}
-        COMMAND ${CMAKE_CXX_COMPILER} --target=${architecture}-linux-gnu ${flags} -MD -MF ${part}.d -c -emit-llvm
-                $<$<STREQUAL:${architecture},aarch64>:-mno-outline-atomics> ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${part}
-        DEPENDS ${source}
-        DEPFILE ${part}.d
-        COMMAND_EXPAND_LISTS VERBATIM)
-      list(APPEND ${group}_parts ${part})
-    endforeach()
-  endforeach()
+  compile_parts(common_parts ${architecture} ${common})
   foreach(device cpu cuda)
-    set(core ${PROJECT_BINARY_DIR}/runtime/${device}.${architecture}.bc)
-    set(parts ${common_parts} ${${device}_sources_parts})
-    add_custom_command(OUTPUT ${core} COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-link ${parts} -o ${core} DEPENDS ${parts})
-    list(APPEND cores ${core})
+    compile_parts(device_parts ${architecture} ${${device}_sources})
+    link_core(${device}_${architecture} ${common_parts} ${device_parts})
   endforeach()
 endforeach()
-add_custom_target(gradc_core DEPENDS ${cores})
+foreach(architecture thumb wasm32)
+  compile_parts(all_parts ${architecture} ${portable} cpu.cpp)
+  link_core(cpu_${architecture} ${all_parts})
+endforeach()
 
 # The same code, built in the ordinary way for tests and the linter.
 add_library(gradc_core_objects STATIC ${common} ${cpu_sources})

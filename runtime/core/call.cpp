@@ -156,7 +156,7 @@ const Entry *findEntry(const Model *model, int64_t index, const int64_t *dims, i
   return nullptr;
 }
 
-[[gnu::noinline]] int callOnRows(Model *model, const Entry &largest, const int64_t *dims, void *const *tensors) {
+[[gnu::noinline]] int checkSizes(Model *model, const Entry &largest, const int64_t *dims) {
   for (int64_t i = 0; i < program.dims.size; ++i) {
     const Dim &dim = program.dims[i];
     bool taken = i == largest.rowDim;
@@ -166,6 +166,12 @@ const Entry *findEntry(const Model *model, int64_t index, const int64_t *dims, i
       return fail(model, badArgument, "dim '%' is %, but the model was compiled for %%%", dim.name, dims[i], dim.sizes,
                   *largest.whyFixed ? "; " : "", largest.whyFixed);
   }
+  return ok;
+}
+
+[[gnu::noinline]] int callOnRows(Model *model, const Entry &largest, const int64_t *dims, void *const *tensors) {
+  if (int status = checkSizes(model, largest, dims))
+    return status;
   return Rows(model, *findEntry(model, largest.index, dims, largest.rowDim), dims, tensors).run();
 }
 
@@ -185,4 +191,18 @@ const Entry *findEntry(const Model *model, int64_t index, const int64_t *dims, i
       return callOnRows(model, largest, dims, tensors);
   int status = checkTensors(model, *entry, tensors, [&](int64_t i) { return entry->arguments[i].bytes; });
   return status == ok ? device::call(model, *entry, tensors) : status;
+}
+
+int gradc_tensor_type(Model *model, int64_t index, const int64_t *dims, int64_t tensor, int64_t *type) {
+  if (int status = refusalOf(model))
+    return status;
+  const Entry &largest = programOf(model).entries[index];
+  if (int status = checkSizes(model, largest, dims))
+    return status;
+  const Entry &entry = *findEntry(model, index, dims, largest.rowDim);
+  writeType(entry.tensor(tensor), type);
+  // A number of rows that wraps around here is refused by the call.
+  if (int64_t axis = entry.arguments[tensor].rowAxis; axis >= 0)
+    type[2 + axis] = static_cast<uint64_t>(type[2 + axis] / entry.dims[entry.rowDim]) * dims[entry.rowDim];
+  return ok;
 }

@@ -13,13 +13,17 @@ namespace {
 
 constexpr int maxThreads = 1024;
 
-[[gnu::noinline]] int stateToCopy(Model *model, const char *name, const void *data, int64_t bytes,
-                                  const State *&state) {
+[[gnu::noinline]] int stateCalled(Model *model, const char *name, const State *&state) {
   if (int status = refusalOf(model))
     return status;
   state = name ? findState(model, name) : nullptr;
-  if (!state)
-    return fail(model, badArgument, "the model has no state called '%'", name ? name : "");
+  return state ? ok : fail(model, badArgument, "the model has no state called '%'", name ? name : "");
+}
+
+[[gnu::noinline]] int stateToCopy(Model *model, const char *name, const void *data, int64_t bytes,
+                                  const State *&state) {
+  if (int status = stateCalled(model, name, state))
+    return status;
   if (bytes != state->tensor.bytes())
     return fail(model, badArgument, "state '%' takes % bytes, not %", name, state->tensor.bytes(), bytes);
   if (!data && bytes > 0)
@@ -64,6 +68,13 @@ int share(Model *model, Model *source) {
 }
 
 } // namespace
+
+[[gnu::noinline]] void writeType(const Tensor &tensor, int64_t *type) {
+  type[0] = static_cast<int64_t>(tensor.dtype);
+  type[1] = tensor.shape.size;
+  if (tensor.shape.size > 0)
+    __builtin_memcpy(type + 2, tensor.shape.items, tensor.shape.size * sizeof *type);
+}
 
 [[gnu::noinline]] bool isSameText(const char *a, const char *b) {
   for (; *a && *a == *b; ++a)
@@ -179,6 +190,14 @@ int gradc_set_learning_rate(Model *model, double rate) {
   if (rate < 0 || !__builtin_isfinite(rate))
     return fail(model, badArgument, "the learning rate must be finite and not negative");
   return isShared(model) ? refuseShared(model, "set_learning_rate") : fill(model, *state, &rate);
+}
+
+int gradc_state_type(Model *model, const char *name, int64_t *type) {
+  const State *state = nullptr;
+  int status = stateCalled(model, name, state);
+  if (status == ok)
+    writeType(state->tensor, type);
+  return status;
 }
 
 int gradc_get_state(Model *model, const char *name, void *data, int64_t bytes) {

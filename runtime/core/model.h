@@ -41,6 +41,9 @@ int refuseShared(abi::Model *model, const char *subject);
 
 inline bool isOwn(const abi::Model *model, const abi::State &state) { return state.offset < programOf(model).ownBytes; }
 
+/// As `gradc_tensor_type` gives it.
+void writeType(const abi::Tensor &tensor, int64_t *type);
+
 bool isSameText(const char *a, const char *b);
 const abi::State *findState(const abi::Model *model, const char *name);
 

@@ -13,19 +13,26 @@ DTYPES |= {f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 class Results(dict):
     """Arrays by name. NumPy lacks bfloat16, so those come as float32, and `dtypes` tells."""
 
-    def __init__(self, path):
-        data = path.read_bytes()
-        (size,) = struct.unpack_from("<Q", data)
-        header = json.loads(data[8 : 8 + size])
-        header.pop("__metadata__", None)
-        self.dtypes = {name: DTYPES[entry["dtype"]] for name, entry in header.items()}
-        for name, entry in header.items():
-            raw = data[slice(*(8 + size + offset for offset in entry["data_offsets"]))]
-            if self.dtypes[name] == "bfloat16":
-                flat = (np.frombuffer(raw, np.uint16).astype(np.uint32) << 16).view(np.float32)
-            else:
-                flat = np.frombuffer(raw, self.dtypes[name])
-            self[name] = flat.reshape(entry["shape"])
+    def __init__(self):
+        self.dtypes = {}
+
+    def add(self, name, dtype, shape, raw):
+        if dtype == "bfloat16":
+            flat = (np.frombuffer(raw, np.uint16).astype(np.uint32) << 16).view(np.float32)
+        else:
+            flat = np.frombuffer(raw, dtype)
+        self[name], self.dtypes[name] = flat.reshape(shape), dtype
+
+
+def read_results(path):
+    data, results = path.read_bytes(), Results()
+    (size,) = struct.unpack_from("<Q", data)
+    header = json.loads(data[8 : 8 + size])
+    header.pop("__metadata__", None)
+    for name, entry in header.items():
+        raw = data[slice(*(8 + size + offset for offset in entry["data_offsets"]))]
+        results.add(name, DTYPES[entry["dtype"]], entry["shape"], raw)
+    return results
 
 
 class Runner:
@@ -49,4 +56,7 @@ class Runner:
         """The outputs or, with `epochs`, the trained state."""
         done = self.attempt(graph, inputs, *flags, epochs=epochs)
         assert done.returncode == 0, done.stderr
-        return Results(self.folder / "results.safetensors")
+        return self.saved()
+
+    def saved(self):
+        return read_results(self.folder / "results.safetensors")
