@@ -34,6 +34,7 @@ PRODUCTS = {
     "both_transposed": ("km,nk->nm", (70, 37), (45, 70)),
     "several_summed_axes": ("mjk,knj->mn", (19, 21, 5), (5, 23, 21)),
     "several_free_axes": ("bakc,bnkd->bandc", (2, 3, 7, 2), (2, 5, 7, 17)),
+    "rows_side_by_side": ("abc,b->ca", (200, 2, 256), (2,)),
     "odd_samples": ("bkm,bkn->mn", (7, 50, 100), (7, 50, 120)),
     "odd_rows": ("km,kn->mn", (1009, 40), (1009, 70)),
     "split_sum": ("km,kn->mn", (6000, 9), (6000, 5)),

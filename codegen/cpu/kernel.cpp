@@ -63,6 +63,8 @@ Partition::Piece Partition::piece(LoopBuilder &b, const Point &point, Value numb
   }
   sizes.push_back(cutPieces());
   Values coordinates = b.delinearize(number, sizes);
+  for (auto [coordinate, sweep] : llvm::zip(coordinates, ArrayRef(sweeps).take_front(cut)))
+    coordinate = b.multiply(coordinate, sweep.width);
   Value begin = b.multiply(coordinates.back(), size), end = b.add(begin, size);
   return {point.at(axes, coordinates), begin, cutSteps() % size == 0 ? end : b.min(end, cutSteps())};
 }
