@@ -14,6 +14,7 @@ gradc_library(gradc_codegen USES gradc_element SOURCES
   cpu/lanes.cpp
   cpu/operands.cpp
   cpu/probes.cpp
+  cpu/row_plan.cpp
   cpu/rows.cpp
   cpu/tiling.cpp
   cpu/turning.cpp

@@ -95,6 +95,7 @@ void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef las
     keepToTarget(graph, options.gpu ? "cuda" : "cpu");
   PassOptions passOptions{options.optimize, options.target.vectorBytes, options.target.vectorRegisters};
   passOptions.bf16 = options.target.multipliesInBf16;
+  passOptions.threads = !options.target.freestanding;
   if (options.gpu)
     passOptions = {.optimize = options.optimize, .gpu = true};
   Diagnostics(graph.getContext()).check([&] { return runStages(graph, passOptions, last); });

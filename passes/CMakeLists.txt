@@ -4,7 +4,6 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   autodiff/loops.cpp
   autodiff/reverse.cpp
   autodiff/samples.cpp
-  arena.cpp
   debug/non_finite.cpp
   debug/values.cpp
   decompose.cpp
@@ -14,8 +13,10 @@ gradc_library(gradc_passes USES gradc_ir SOURCES
   fusion/roots.cpp
   fusion/run_order.cpp
   invariants.cpp
-  layout.cpp
-  memory.cpp
+  layout/kernel.cpp
+  layout/layout.cpp
+  memory/arena.cpp
+  memory/plan.cpp
   pipeline.cpp
   prepare.cpp
   rewrite.cpp

@@ -3,10 +3,8 @@
 //
 // A short row leaves a core waiting for its totals. So a group of rows goes through each pass together, and what is
 // computed once for each row is computed for all of them in one vector.
-#include "codegen/cpu/lanes.h"
-#include "codegen/row.h"
+#include "codegen/cpu/row_plan.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -16,37 +14,17 @@ namespace {
 
 using Kind = Nest::Kind;
 
-struct Pass : RowPass {
-  /// What later passes will read from scratch memory.
-  SmallVector<int> kept;
-  /// What this pass reads back and does not compute.
-  SmallVector<int> recalled;
-  /// What it needs from earlier reductions, once for each row.
-  SmallVector<int> totals;
-};
-
-class RowEmitter {
+class RowEmitter : RowPlan {
 public:
   RowEmitter(LoopBuilder &builder, const Nest &nest, const LaneChoice &choice, const KernelArguments &arguments)
-      : b(builder), nest(nest), arguments(arguments), outer(nest.axesInOrder(false)), inner(nest.axesInOrder(true)),
-        laneAxis(choice.axis), width(choice.width), group(choice.group), twinAxis(choice.twinAxis), twins(choice.twins),
-        cycles(choice.cycles) {
-    for (int axis : inner)
-      innerSet |= bitOf(axis);
-    if (laneAxis >= 0) {
-      SmallVector<int> &axes = lanesAlongRow() ? inner : outer;
-      llvm::erase(axes, laneAxis);
-      axes.push_back(laneAxis);
-    }
-    planTurning(choice);
-    planPasses();
-  }
+      : RowPlan(builder, nest, choice, arguments.scratch), arguments(arguments) {}
 
   KernelNeeds run() {
     constexpr int64_t mostTasks = 256;
     SmallVector<Sweep> sweeps = sweepsOver(outer);
     int64_t steps = Partition::stepsOf(sweeps);
-    tasks = Partition::into(sweeps, cycles < worthThreads ? steps : llvm::divideCeil(steps, mostTasks));
+    Partition tasks =
+        Partition::into(sweeps, choice.cycles < worthThreads ? steps : llvm::divideCeil(steps, mostTasks));
     Point top(b, nest, arguments.buffers);
     top.hoist(early);
     forTasks(b, arguments, tasks.pieces(), [&](Value task) {
@@ -60,118 +38,7 @@ public:
   }
 
 private:
-  bool alongRow(int node) const { return nest.nodes[node].axes & innerSet; }
   bool rounds(int node) const { return nest.nodes[node].combiner == Combiner::add && isFloat(nest.nodes[node].dtype); }
-  bool lanesAlongRow() const { return laneAxis >= 0 && nest.axes[laneAxis].inner; }
-
-  SmallVector<Sweep> sweepsOver(ArrayRef<int> axes) const {
-    return llvm::map_to_vector(axes, [&](int axis) {
-      int64_t step = axis == laneAxis                    ? width
-                     : axis == twinAxis                  ? twins
-                     : group > 1 && axis == outer.back() ? group
-                                                         : 1;
-      return Sweep{axis, nest.axes[axis].extent, step, axis != twinAxis};
-    });
-  }
-
-  void planTurning(const LaneChoice &choice) {
-    auto placed = [&](TurnedRows rows) {
-      rows.offset = std::exchange(scratchBytes, scratchBytes + rows.bytes());
-      return rows;
-    };
-    for (auto [number, node] : llvm::enumerate(nest.nodes))
-      if (auto rows = choice.turned(nest, node))
-        turnedLoads.insert({number, placed(*rows)});
-    for (const Nest::Store &store : nest.stores)
-      if (auto rows = choice.turned(nest, store))
-        turnedStores.insert({&store, placed(*rows)});
-  }
-
-  void planPasses() {
-    for (const RowPass &pass : passesOverRow(nest))
-      passes.push_back({pass});
-    for (auto [number, node] : llvm::enumerate(nest.nodes))
-      if (node.kind < Kind::reduce && node.stage == 0)
-        early.push_back(number);
-
-    DenseMap<int, Pass *> computedIn;
-    for (Pass &current : passes) {
-      DenseSet<int> seen;
-      for (SmallVector<int> pending = current.needs; !pending.empty();) {
-        int node = pending.pop_back_val();
-        if (!seen.insert(node).second)
-          continue;
-        if (!alongRow(node)) {
-          if (nest.nodes[node].stage > 0)
-            current.totals.push_back(node);
-          continue;
-        }
-        Pass *first = nest.nodes[node].root ? computedIn.try_emplace(node, &current).first->second : &current;
-        if (first == &current) {
-          llvm::append_range(pending, nest.inputsOf(node));
-        } else {
-          current.recalled.push_back(node);
-          keep(node, *first);
-        }
-      }
-    }
-  }
-
-  void keep(int node, Pass &first) {
-    auto stored = llvm::find_if(first.stores, [&](const Nest::Store *store) { return store->value == node; });
-    if (stored != first.stores.end()) {
-      storedAt[node] = *stored;
-    } else if (!scratchAt.contains(node)) {
-      first.kept.push_back(node);
-      scratchAt[node] = reserve(node, group * rowSlots());
-    }
-  }
-
-  int64_t rowSlots() const { return Partition::stepsOf(sweepsOver(inner)) * width; }
-
-  /// A place in scratch memory for some elements of `node`.
-  int64_t reserve(int node, int64_t elements) {
-    return std::exchange(scratchBytes,
-                         scratchBytes + llvm::alignTo(elements * abi::sizeOf(nest.nodes[node].dtype), 64));
-  }
-
-  Value scratchElement(int node, int64_t place, Value number) {
-    return b.advance(b.bytesAfter(arguments.scratch, place), b.elements.memoryType(nest.nodes[node].dtype), number);
-  }
-
-  void save(int node, Value value, Value pointer, Lanes lanes) {
-    b.store(b.elements.toMemory(value, nest.nodes[node].dtype), pointer, lanes);
-  }
-
-  Value restore(int node, Value pointer, Lanes lanes) {
-    DType dtype = nest.nodes[node].dtype;
-    return b.elements.fromMemory(b.load(pointer, b.elements.memoryType(dtype), lanes), dtype);
-  }
-
-  /// Each step along the row has a whole vector's room, so no access needs a mask.
-  Value scratchFor(Point &point, int node) {
-    Index slot;
-    for (Sweep sweep : sweepsOver(inner))
-      slot = slot * (sweep.steps() * sweep.width) + Index::of(sweep.axis);
-    Value number = point.offset(slot * (lanesAlongRow() ? 1 : width));
-    return scratchElement(node, scratchAt.at(node), member ? b.add(number, b.multiply(member, rowSlots())) : number);
-  }
-
-  Lanes keptLanes(const Point &point, int node) const {
-    bool isVector = laneAxis >= 0 && nest.nodes[node].axes & bitOf(laneAxis);
-    return isVector ? Lanes{point.lanes().width, point.lanes().width} : Lanes();
-  }
-
-  Value recall(Point &point, int node) {
-    DType dtype = nest.nodes[node].dtype;
-    Lanes lanes = keptLanes(point, node);
-    const Nest::Store *store = storedAt.lookup(node);
-    if (!store)
-      return restore(node, scratchFor(point, node), lanes);
-    Value loaded = turnedStores.contains(store) ? turnedStores.find(store)->second.load(b, point, arguments.scratch)
-                                                : point.load(store->buffer, store->address, dtype);
-    return lanes.width == point.lanes().width ? loaded : vector::ExtractOp::create(b, loaded, 0);
-  }
 
   void emitOuter(Point &point, ArrayRef<Sweep> sweeps) {
     if (sweeps.empty())
@@ -200,7 +67,7 @@ private:
     if (!lanesAlongRow())
       return row.lanes();
     Sweep sweep = sweepsOver(inner).back();
-    return sweep.wholeSteps() > 0 ? Lanes{width, width} : sweep.tail();
+    return sweep.wholeSteps() > 0 ? Lanes{choice.width, choice.width} : sweep.tail();
   }
 
   Values emitPass(Point &row, const Pass &pass) {
@@ -215,11 +82,11 @@ private:
     int64_t kept = std::min(totalLanes(rows).width, b.target.vectorBytes / 4);
     DenseMap<int, int64_t> places;
     for (int node : pass.totals) {
-      places[node] = reserve(node, group);
+      places[node] = reserve(node, choice.group);
       save(node, rows.vector(node), scratchElement(node, places[node], b.integer(0)), all);
     }
     for (int node : pass.reductions)
-      places[node] = reserve(node, group * kept);
+      places[node] = reserve(node, choice.group * kept);
     auto totalOf = [&](int node, Value number) { return scratchElement(node, places[node], b.multiply(number, kept)); };
 
     b.loop(b.integer(0), b.integer(rows.lanes().active), [&](Value number) {
@@ -243,24 +110,24 @@ private:
   void emitTwins(Point &first) {
     Pass pass = passes[0];
     int reduction = pass.reductions[0];
-    pass.reductions.assign(twins, reduction);
+    pass.reductions.assign(choice.twins, reduction);
     Values totals = emitPass(first, pass);
     for (auto [twin, total] : llvm::enumerate(totals)) {
-      Point row = first.beside(twinAxis, twin);
+      Point row = first.beside(choice.twinAxis, twin);
       row.define(reduction, lanesAlongRow() ? acrossLanes(b, nest.nodes[reduction], {total}) : total);
       row.store(storesAfterRow(nest));
     }
   }
 
   void emitRow(Point &row) {
-    if (twins > 1)
+    if (choice.twins > 1)
       return emitTwins(row);
     for (const auto &[node, rows] : turnedLoads) {
       rows.fill(b, row, arguments.scratch);
       row.redirect(node, [this, &turned = rows](Point &point) { return turned.load(b, point, arguments.scratch); });
     }
     for (const Pass &pass : passes) {
-      if (group > 1) {
+      if (choice.group > 1) {
         emitPassOfGroup(row, pass);
         continue;
       }
@@ -271,6 +138,14 @@ private:
     for (const auto &[store, rows] : turnedStores)
       rows.drain(b, row, arguments.scratch);
     row.store(storesAfterRow(nest));
+  }
+
+  /// A window is too short for a loop to pay.
+  bool writesOut(ArrayRef<Sweep> sweeps) const {
+    int64_t steps = Partition::stepsOf(sweeps);
+    if (choice.twins > 1)
+      return sweeps.size() == 1 && steps <= 7;
+    return steps <= 9 && steps * nest.nodes.size() <= (choice.axis < 0 || lanesAlongRow() ? 64 : 256);
   }
 
   Values emitInner(Point &point, const Pass &pass, ArrayRef<Sweep> sweeps, ValueRange totals) {
@@ -286,12 +161,7 @@ private:
     int64_t steps = Partition::stepsOf(sweeps), block = llvm::divideCeil(longestRun, steps / sweep.steps());
     auto runSteps = [&](Value begin, Value end, ValueRange carried) {
       auto whole = [&](Value step, ValueRange values) { return run(step, {sweep.width, sweep.width}, values); };
-      // A window is too short for a loop to pay.
-      if (twins > 1)
-        return b.loop(begin, end, carried, whole, sweeps.size() == 1 && steps <= 7 ? steps : 1);
-      return b.loop(begin, end, carried, whole,
-                    steps <= 9 && steps * nest.nodes.size() <= (laneAxis < 0 || lanesAlongRow() ? 64 : 256) ? steps
-                                                                                                            : 1);
+      return b.loop(begin, end, carried, whole, writesOut(sweeps) ? steps : 1);
     };
     Values results;
     if (steps > 2 * longestRun && !nest.sequential &&
@@ -310,8 +180,8 @@ private:
   Values emitStep(Point &point, const Pass &pass, ValueRange totals) {
     Values next;
     for (auto [node, total] : llvm::zip_equal(pass.reductions, totals)) {
-      if (twins > 1 && !next.empty())
-        point = point.beside(twinAxis, 1);
+      if (choice.twins > 1 && !next.empty())
+        point = point.beside(choice.twinAxis, 1);
       next.push_back(accumulate(b, nest, point, node, total));
       if (nest.nodes[node].kind == Kind::scan)
         point.define(node, next.back());
@@ -329,28 +199,7 @@ private:
     return next;
   }
 
-  LoopBuilder &b;
-  const Nest &nest;
   const KernelArguments &arguments;
-  SmallVector<int> outer, inner;
-  AxisSet innerSet = 0;
-  int laneAxis;
-  int64_t width, group;
-  int twinAxis;
-  int64_t twins;
-  /// Which row of its group is being emitted.
-  Value member;
-  double cycles;
-  Partition tasks;
-
-  std::vector<Pass> passes;
-  /// The nodes that wait for no reduction, and so may be computed before a row begins.
-  SmallVector<int> early;
-  DenseMap<int, const Nest::Store *> storedAt;
-  DenseMap<int, int64_t> scratchAt;
-  llvm::MapVector<int, TurnedRows> turnedLoads;
-  llvm::MapVector<const Nest::Store *, TurnedRows> turnedStores;
-  int64_t scratchBytes = 0;
 };
 
 } // namespace

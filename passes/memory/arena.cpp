@@ -1,4 +1,4 @@
-#include "passes/arena.h"
+#include "passes/memory/arena.h"
 
 namespace gradc {
 

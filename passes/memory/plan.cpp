@@ -2,7 +2,7 @@
 // reader has run, or by that reader itself. It expects kernels with layouts.
 #include "ir/access.h"
 #include "ir/storage.h"
-#include "passes/arena.h"
+#include "passes/memory/arena.h"
 #include "passes/passes.h"
 
 using namespace mlir;
