@@ -146,10 +146,11 @@ std::string KernelFacts::label() const {
 }
 
 llvm::json::Object KernelFacts::toJson() const {
-  llvm::json::Object json{{"label", label()}, {"work", work},   {"runs", runs},
-                          {"flops", flops},   {"bytes", bytes}, {"float64", inFloat64}};
+  llvm::json::Object json{
+      {"label", validUtf8(label())}, {"work", work}, {"runs", runs}, {"flops", flops}, {"bytes", bytes},
+      {"float64", inFloat64}};
   for (auto [phase, some] : llvm::zip_equal(phaseNames, names))
-    json[phase] = llvm::json::Array(llvm::map_range(some, [](StringRef name) { return name.str(); }));
+    json[phase] = jsonOf(some.getArrayRef());
   for (StringRef name : {numberAttribute, tasksAttribute})
     if (auto number = kernel->getAttrOfType<IntegerAttr>(name))
       json[name] = number.getInt();

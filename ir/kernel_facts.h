@@ -20,6 +20,14 @@ constexpr llvm::StringLiteral explainAttribute = "graph.explain", apartAttribute
 /// Gives each kernel of `entry` its number, and returns them in that order.
 std::vector<mlir::Operation *> numberKernels(EntryOp entry);
 
+/// JSON holds only UTF-8, and a name from a dump or from C++ may be any bytes.
+inline std::string validUtf8(llvm::StringRef name) {
+  return llvm::json::isUTF8(name) ? name.str() : llvm::json::fixUTF8(name);
+}
+inline llvm::json::Array jsonOf(llvm::ArrayRef<llvm::StringRef> names) {
+  return llvm::json::Array(llvm::map_range(names, validUtf8));
+}
+
 struct KernelFacts {
   explicit KernelFacts(mlir::Operation *kernel);
 

@@ -21,7 +21,7 @@ std::string escaped(StringRef name) {
   for (char c : name.take_front(longest))
     text += c == '&' ? "&amp;" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
   text += name.size() > longest ? "..." : "";
-  return llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
+  return validUtf8(text);
 }
 
 /// Autodiff ends each gradient with such an op, in the name of the loss.
@@ -29,8 +29,6 @@ bool onlyHandsOver(Operation *op) {
   Origin origin = originOf(op->getLoc());
   return isa<ReshapeOp>(op) && origin.phase == Phase::backward && origin.op.empty();
 }
-
-llvm::json::Array textsOf(const llvm::SetVector<StringRef> &names) { return llvm::json::Array(names); }
 
 } // namespace
 
@@ -107,16 +105,16 @@ std::string Drawing::titleOf(const Box &box) const { return (box.source >= 0 ? "
 llvm::json::Object Drawing::toJson() const {
   llvm::json::Array boxList, edgeList;
   for (const Box &box : boxes)
-    boxList.push_back(llvm::json::Object{{"name", box.origin.node},
-                                         {"title", titleOf(box)},
-                                         {"op", box.origin.op},
+    boxList.push_back(llvm::json::Object{{"name", validUtf8(box.origin.node)},
+                                         {"title", validUtf8(titleOf(box))},
+                                         {"op", validUtf8(box.origin.op)},
                                          {"phase", nameOf(box.origin.phase)},
                                          {"type", box.type},
                                          {"source", box.source >= 0 ? std::optional(box.source) : std::nullopt},
                                          {"kernels", box.kernels},
-                                         {"reads", textsOf(box.reads)},
-                                         {"writes", textsOf(box.writes)},
-                                         {"outputs", textsOf(box.outputs)}});
+                                         {"reads", jsonOf(box.reads.getArrayRef())},
+                                         {"writes", jsonOf(box.writes.getArrayRef())},
+                                         {"outputs", jsonOf(box.outputs.getArrayRef())}});
   for (auto [from, to] : edges)
     edgeList.push_back(
         llvm::json::Object{{"from", from}, {"to", to}, {"kind", kindNames[static_cast<int>(kindOf(from, to))]}});
@@ -154,7 +152,7 @@ std::string Drawing::dot() const {
     lines.push_back(formatv("kernel {0}", llvm::iterator_range(ArrayRef(box.kernels).take_front(8))).str() +
                     (box.kernels.size() > 8 ? ", ..." : ""));
     auto colours = llvm::map_to_vector(box.kernels, [](int n) { return formatv("{0:F3} 0.3 1", hueOf(n)).str(); });
-    return formatv("label=\"{0}\", style={1}, fillcolor=\"{2}\"", llvm::join(lines, "\\n"),
+    return formatv(R"(label="{0}", style={1}, fillcolor="{2}")", llvm::join(lines, "\\n"),
                    colours.size() == 1 ? "filled" : "striped", llvm::join(colours, ":"));
   };
   return dot(attributes, /*allEdges=*/true);

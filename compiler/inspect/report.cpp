@@ -13,8 +13,9 @@ namespace gradc {
 namespace {
 
 json::Object tensorJson(StringRef name, Type type) {
-  return json::Object{
-      {"name", name}, {"dtype", abi::nameOf(dtypeOf(type))}, {"shape", json::Array(cast<ShapedType>(type).getShape())}};
+  return json::Object{{"name", validUtf8(name)},
+                      {"dtype", abi::nameOf(dtypeOf(type))},
+                      {"shape", json::Array(cast<ShapedType>(type).getShape())}};
 }
 
 /// `kindKey` is empty for items that have no kind.
@@ -25,13 +26,13 @@ json::Array itemsJson(ArrayRef<Outline::Item> items, StringRef kindKey = {}) {
     one["requires_grad"] = item.requiresGrad;
     one["is_leaf"] = item.isLeaf;
     if (!kindKey.empty()) {
-      one[kindKey] = item.kind;
+      one[kindKey] = validUtf8(item.kind);
       one["parameters"] = item.parameters;
     }
     if (!item.sameAs.empty())
-      one["same_as"] = item.sameAs;
+      one["same_as"] = validUtf8(item.sameAs);
     if (!item.node.empty())
-      one["node"] = item.node;
+      one["node"] = validUtf8(item.node);
     list.push_back(std::move(one));
   }
   return list;
@@ -175,10 +176,10 @@ const EntryReport &Report::of(StringRef name) const {
 json::Object Report::toJson() const {
   json::Object dims, entryReports;
   for (auto [name, size] : outline.dims)
-    dims[name] = size;
+    dims[validUtf8(name)] = size;
   for (const EntryReport &one : entries)
     entryReports[EntryOp(one.entry).getName()] = one.toJson();
-  return json::Object{{"name", outline.name},
+  return json::Object{{"name", validUtf8(outline.name)},
                       {"compiler", compilerVersion},
                       {"target", target},
                       {"dims", std::move(dims)},
@@ -186,7 +187,7 @@ json::Object Report::toJson() const {
                       {"state", itemsJson(outline.state, "role")},
                       {"nodes", itemsJson(outline.nodes, "op")},
                       {"outputs", itemsJson(outline.outputs)},
-                      {"unused", outline.unused},
+                      {"unused", jsonOf(outline.unused)},
                       {"parameters", outline.trainedParameters},
                       {"state_bytes", stateBytes},
                       {"entries", std::move(entryReports)}};

@@ -43,9 +43,8 @@ public:
       if (Exposer(other).want(word))
         throw UserError(errorMessage(file, entry.getName() + " does not compute '" + word + "', but --entry " +
                                                other.getName() + " does"));
-    std::vector<std::string> names;
-    for (const NamedValue &one : named)
-      names.push_back((one.name + (word.ends_with(gradientSuffix) ? gradientSuffix : "")).str());
+    StringRef suffix = word.ends_with(gradientSuffix) ? gradientSuffix : "";
+    auto names = llvm::map_to_vector(named, [&](const NamedValue &one) { return (one.name + suffix).str(); });
     if (llvm::is_contained(names, word))
       throw UserError(errorMessage(file, "there is no '" + word + "': a gradient needs a float value, and a loss"));
     throw UserError(errorMessage(file, "no entry point computes a value '" + word + "'" + suggestion(word, names)));

@@ -305,7 +305,7 @@ private:
       return false;
     };
     if (whole.alone || part.alone)
-      return refuse("a scan, a scatter or a loop runs alone");
+      return refuse("a scan, a scatter, a loop, or a value that is recomputed to save memory, runs alone");
     if (whole.contracts && part.contracts)
       return refuse("a kernel holds only one contraction");
     if ((whole.contracts || part.contracts) && !(whole.inner.empty() && part.inner.empty()))

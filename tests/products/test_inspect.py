@@ -138,6 +138,13 @@ def test_graphviz_draws_names_as_they_are(gradc):
     assert sorted(box.find("{*}text").text for box in boxes) == sorted(["x", *names, *(f"∂ {name}" for name in names)])
 
 
+def test_a_name_that_is_not_utf8_does_no_harm(gradc):
+    dump = call(gradc, "inspect", IRIS, "--stage", "graph").stdout
+    Path("g.mlir").write_text(dump.replace('"hidden"', '"hidden\\FF"').replace('"x"', '"\\FF"'))
+    call(gradc, "compile", "g.mlir", "-o", "model")
+    assert "hidden\ufffd" in result(gradc, "inspect", "g.mlir")["entries"]["forward"]["kernels"][0]["forward"]
+
+
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [

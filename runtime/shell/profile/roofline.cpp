@@ -79,19 +79,28 @@ double bestRate(int threads, int64_t bytes, const std::function<double(std::byte
     best = std::max(best, done.exchange(0) / trial.seconds());
     trial = {};
   });
-  std::vector<std::jthread> team;
-  for (int i = 0; i < threads; ++i)
-    team.emplace_back([&, memory = formats::allocate(bytes)] {
-      std::memset(memory.get(), 0, bytes);
+  auto takePart = [&](formats::Buffer memory) {
+    std::memset(memory.get(), 0, bytes);
+    between.arrive_and_wait();
+    for (int count = 0; count < trials; ++count) {
+      double own = 0;
+      while (trial.seconds() < trialSeconds)
+        own += work(memory.get());
+      done += own;
       between.arrive_and_wait();
-      for (int count = 0; count < trials; ++count) {
-        double own = 0;
-        while (trial.seconds() < trialSeconds)
-          own += work(memory.get());
-        done += own;
-        between.arrive_and_wait();
-      }
-    });
+    }
+  };
+  std::vector<std::jthread> team(threads);
+  try {
+    for (std::jthread &thread : team)
+      thread = std::jthread(takePart, formats::allocate(bytes));
+  } catch (...) {
+    // Those that have started would wait for ever.
+    for (const std::jthread &thread : team)
+      if (!thread.joinable())
+        between.arrive_and_drop();
+    throw;
+  }
   team.clear();
   return best;
 }
@@ -111,11 +120,10 @@ Roofline::Roofline(int wanted, double mostBytes) : threads(wanted > 0 ? wanted :
        moved *= 2) {
     int64_t own = moved / threads / 3 * 2;
     bandwidths[moved] = bestRate(threads, own, [&](std::byte *memory) { return loops.accumulate(memory, own); });
+    // Less memory is never slower, unless its trials were disturbed.
+    for (auto &[smaller, rate] : bandwidths)
+      rate = std::max(rate, bandwidths[moved]);
   }
-  // Less memory is never slower, unless its trials were disturbed.
-  double fastest = 0;
-  for (auto size = bandwidths.rbegin(); size != bandwidths.rend(); ++size)
-    fastest = size->second = std::max(fastest, size->second);
 }
 
 double Roofline::bandwidthFor(double bytes) const {
