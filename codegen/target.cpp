@@ -120,8 +120,8 @@ void describeX86(Target &target) {
   target.vectorRegisters = target.hasAvx512 ? 32 : 16;
 }
 
-/// It does without FMA, since for float64 LLVM would call a library function that often rounds twice, and without
-/// Helium's vectors, which flush subnormal numbers to zero.
+/// LLVM splits the kernels' vectors into scalars. It does without FMA, since for float64 LLVM would call a library
+/// function that often rounds twice, and without Helium's vectors, which flush subnormal numbers to zero.
 void describeCortexM(Target &target) {
   Triple triple(target.triple);
   triple.setArchName(("thumb" + ARM::getSubArch(ARM::parseCPUArch(target.cpu))).str());
@@ -129,8 +129,6 @@ void describeCortexM(Target &target) {
   target.features = passesFloatsInRegisters(triple) ? "-mve" : "+soft-float,-fpregs";
   if (passesFloatsInRegisters(triple) && !processorOf(target)->checkFeatures("+vfp2sp"))
     throw UserError(formatv("{0} has no floating-point unit, so its triple is arm-none-eabi", target.cpu));
-  // The 32 registers count as 16 pairs, each of which also holds one float64.
-  target.vectorBytes = 8;
 }
 
 } // namespace

@@ -14,6 +14,8 @@ FILES = [
     for path in sorted((TESTS / "cases").glob("*.json"))
     for case in json.loads(path.read_text())
 ]
+# These need the most of a small machine: wide products, float16, and a contraction's tails.
+ALWAYS = {"random moments", "casts", "conv2d"}
 RECIPES = [pytest.param(topic, case, id=f"{topic}: {case.name}") for topic in topics() for case in cases_of(topic)]
 
 
@@ -40,7 +42,7 @@ def pytest_generate_tests(metafunc):
             pytest.param(machine, *file.values, id=f"{machine}: {file.id}")
             for turn, machine in enumerate(MACHINES)
             for number, file in enumerate(FILES)
-            if every or machine == "aarch64" or number % 6 == turn
+            if every or machine == "aarch64" or number % 6 == turn or file.values[0]["name"] in ALWAYS
         ]
         metafunc.parametrize(("machine", "case"), chosen)
 
