@@ -16,6 +16,8 @@ gradc := build/bin/gradc
 # For `make bench`: a Python that has the packages of bench/environment.yml, and options for bench/compare.py.
 PEERS_PYTHON := build/peers/bin/python
 BENCH_OPTIONS :=
+# For `make fuzz`: the options of tests/fuzz/run.py.
+FUZZ_OPTIONS :=
 sudo := $(if $(filter 0,$(shell id -u)),,sudo)
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
@@ -25,7 +27,7 @@ missing = $(if $(shell command -v dpkg-query),$(filter-out $(patsubst installed:
 install = $(if $(call missing,$(1)),$(sudo) apt-get update && \
   $(sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(call missing,$(1)))
 
-.PHONY: all configure package deb demo test lint bench clean
+.PHONY: all configure package deb demo test fuzz lint bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -52,6 +54,11 @@ test: package
 	cmake --build --preset default
 	ctest --preset default --parallel $(shell nproc)
 	$(venv)/bin/pytest --quiet --numprocesses $(shell nproc)
+
+fuzz: all $(venv)/ready
+	$(call install,libclang-rt-22-dev)
+	cmake --build --preset default --target gradc_fuzz_arrays gradc_fuzz_graphs
+	PYTHONPATH=tests $(venv)/bin/python tests/fuzz/run.py $(FUZZ_OPTIONS)
 
 lint: package
 	$(call install,$(lint_packages))

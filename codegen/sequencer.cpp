@@ -87,25 +87,44 @@ void Sequencer::emitStep(LoopOp loop, Value step, Value arena) {
   emitOps(*loop.getBody());
 }
 
-void EntrySequencer::emitEntry(EntryOp entry) {
-  b.setLoc(entry.getLoc());
+LLVM::LLVMFuncOp EntrySequencer::define(const Twine &symbol, function_ref<void()> emit) {
+  OpBuilder::InsertionGuard guard(b);
+  std::tuple outer(frame, tensors, state, weights, arena, scratch);
   Type pointer = b.pointerType();
-  auto function = emission.host.add(entry.getLoc(), entryFunction(uniqueName(entry)), {pointer, pointer});
+  auto function = emission.host.add(b.getLoc(), symbol, {pointer, pointer});
   b.setInsertionPointToStart(function.addEntryBlock(b));
   frame = function.getArgument(0);
+  tensors = function.getArgument(1);
   state = b.load(field(offsetof(abi::Frame, state)), pointer);
   weights = b.load(field(offsetof(abi::Frame, weights)), pointer);
   arena = b.load(field(offsetof(abi::Frame, arena)), pointer);
   scratch = b.load(field(offsetof(abi::Frame, scratch)), pointer);
+  emit();
+  LLVM::ReturnOp::create(b, ValueRange());
+  std::tie(frame, tensors, state, weights, arena, scratch) = outer;
+  return function;
+}
+
+void EntrySequencer::emitEntry(EntryOp entry) {
+  b.setLoc(entry.getLoc());
+  name = entryFunction(uniqueName(entry));
   Block &body = *entry.getBody();
   int64_t number = 0;
   for (Value tensor : llvm::concat<Value>(body.getArguments(), body.getTerminator()->getOperands()))
-    given[ownerOf(tensor)] = b.load(b.item(function.getArgument(1), number++), pointer);
-  emitBody(body);
-  LLVM::ReturnOp::create(b, ValueRange());
+    places[ownerOf(tensor)] = number++;
+  define(name, [&] { emitBody(body); });
+}
+
+void EntrySequencer::emitApart(function_ref<void()> emit) {
+  LLVM::LLVMFuncOp part = define(name + ".part" + Twine(parts++), emit);
+  part.setLinkage(LLVM::Linkage::Internal);
+  part.setNoInline(true);
+  LLVM::CallOp::create(b, part, ValueRange{frame, tensors});
 }
 
 Value EntrySequencer::place(const Buffer &buffer) {
+  if (auto found = places.find(buffer.tensor); found != places.end())
+    return b.load(b.item(tensors, found->second), b.pointerType());
   if (buffer.inArena)
     return b.bytesAfter(arena, *buffer.inArena);
   if (buffer.state) {

@@ -74,6 +74,8 @@ protected:
   virtual mlir::Value placeFailure() = 0;
   virtual mlir::Value placeTable(mlir::DenseElementsAttr table) = 0;
   mlir::Value place(const Buffer &buffer) final;
+  /// Calls a new function, whose body `emit` builds as if it went on with this one.
+  void emitApart(llvm::function_ref<void()> emit);
 
   /// The fields of abi::Frame are as wide on every target as here.
   mlir::Value field(size_t offset) { return b.bytesAfter(frame, offset); }
@@ -81,7 +83,13 @@ protected:
   mlir::Value frame, state, scratch;
 
 private:
-  mlir::Value weights, arena;
+  mlir::LLVM::LLVMFuncOp define(const llvm::Twine &symbol, llvm::function_ref<void()> emit);
+
+  mlir::Value tensors, weights, arena;
+  /// The place in `tensors` of each input and output.
+  llvm::DenseMap<mlir::Value, int64_t> places;
+  std::string name;
+  int64_t parts = 0;
 };
 
 /// Writes `pointers` into a list on the stack of the function that is being built.

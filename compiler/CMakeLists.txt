@@ -13,5 +13,5 @@ gradc_embed(gradc_compiler gradc_mpi_source ${PROJECT_SOURCE_DIR}/runtime/mpi/ra
 gradc_embed(gradc_compiler gradc_mpi_header ${PROJECT_SOURCE_DIR}/runtime/mpi/abi.h gradc_shell)
 add_subdirectory(inspect)
 
-gradc_executable(gradc SOURCES main.cpp USES gradc_inspect CLI11::CLI11)
+gradc_executable(gradc SOURCES against.cpp main.cpp USES gradc_inspect CLI11::CLI11)
 gradc_executable(gradc-opt SOURCES opt.cpp USES gradc_passes)

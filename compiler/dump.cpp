@@ -3,6 +3,7 @@
 #include "codegen/machine/descriptor.h"
 #include "compiler/diagnostics.h"
 #include "ir/kernel_facts.h"
+#include "ir/primitives.h"
 #include "ir/sizes.h"
 #include "version.h"
 
@@ -49,6 +50,28 @@ void checkNesting(Location file, StringRef text) {
   }
 }
 
+/// Holds every value to the dtypes, rank and size that the front ends allow.
+void checkTypes(ModuleOp graph) {
+  llvm::MapVector<Type, Location> types;
+  graph.walk([&](Operation *op) {
+    SmallVector<Type> own(op->getResultTypes());
+    for (Region &region : op->getRegions())
+      llvm::append_range(own, region.getArgumentTypes());
+    if (isa<InputOp, StateOp>(op))
+      own.push_back(op->getAttrOfType<TypeAttr>("type").getValue());
+    for (Type type : own)
+      types.insert({type, op->getLoc()});
+  });
+  OpBuilder builder(graph.getContext());
+  for (auto [type, location] : types) {
+    Scope scope(builder, location);
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor || !tensor.getElementType().isIntOrFloat() ||
+        type != prim::tensorType(tensor.getShape(), dtypeOf(type)))
+      fail("{0} is not a type that a graph can have", type);
+  }
+}
+
 /// What the front ends guarantee, beyond what each op verifies.
 LogicalResult verifyProgram(ModuleOp graph) {
   for (Operation &op : *graph.getBody())
@@ -57,10 +80,20 @@ LogicalResult verifyProgram(ModuleOp graph) {
   WalkResult walk = graph.getBody()->walk([](Operation *op) -> WalkResult {
     if (!isa_and_present<GraphDialect>(op->getDialect()))
       return op->emitOpError("is not an op of the graph dialect");
+    if (isa<ModeOp>(op))
+      return op->emitOpError("cannot stand in an entry point, which has one mode");
     return success();
   });
   if (walk.wasInterrupted())
     return failure();
+  // The runtime writes to these by name.
+  for (StateOp state : graph.getOps<StateOp>()) {
+    auto type = cast<RankedTensorType>(state.getType());
+    if (state.getName() == abi::seedState && !(type.getElementType().isInteger(64) && type.getRank() == 0))
+      return state.emitOpError("must be an i64 scalar");
+    if (state.getName() == abi::learningRateState && !(type.getElementType().isF64() && type.getRank() == 1))
+      return state.emitOpError("must be a vector of f64");
+  }
 
   llvm::StringSet<> unused{"forward", "gradients", "apply", "train_step", machine::initializeEntry, prepareEntry};
   for (EntryOp entry : graph.getOps<EntryOp>()) {
@@ -107,6 +140,7 @@ OwningOpRef<ModuleOp> readDump(MLIRContext &context, const std::string &path) {
     graph = parseSourceString<ModuleOp>(text, &context, path);
     return graph ? verifyProgram(*graph) : failure();
   });
+  checkTypes(*graph);
   if (machine::signaturesOf(*graph).empty())
     throw UserError(errorMessage(file, "it has no entry point"));
   Attribute checksum = (*graph)->removeDiscardableAttr(checksumAttribute);

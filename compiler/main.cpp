@@ -1,5 +1,6 @@
 // The `gradc` command.
 #include "codegen/machine/features.h"
+#include "compiler/against.h"
 #include "compiler/cache.h"
 #include "compiler/inspect/command.h"
 #include "compiler/json/dependencies.h"
@@ -99,6 +100,33 @@ public:
     if (!formats::hasExtension(path, ".mlir"))
       options.rebuild = builder();
     return options;
+  }
+
+  /// Changes the options by the words of `--against`.
+  Build changeBuild(llvm::StringRef words) {
+    bool isWide = false;
+    for (llvm::StringRef word : llvm::split(words, ',')) {
+      if (word == "O0" || word == "O1")
+        level = word == "O1";
+      else if (word == "float64")
+        isWide = true;
+      else if (llvm::is_contained(llvm::make_first_range(precisions), word))
+        precision = word;
+      else if (llvm::is_contained(llvm::make_first_range(isGpuTarget), word))
+        device = word;
+      else
+        cpu = word;
+    }
+    if (device == "cpu") {
+      architecture.clear();
+      precision = precision == "tf32" && !words.contains("tf32") ? "float32" : precision;
+    }
+    try {
+      return {options(), isWide};
+    } catch (const UsageError &error) {
+      throw UsageError(std::string("--against takes O0, O1, float64, a precision, a target or a processor: ") +
+                       error.what());
+    }
   }
 
   void requireGpu(const std::string &option) const {
@@ -230,6 +258,8 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   if (!printed.empty())
     source.edit = [&, entry = parsed.entry](mlir::ModuleOp graph) { exposeValues(graph, entry, printed); };
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/!parsed.validation.empty());
+  if (parsed.against)
+    return compareBuilds(*graph, {options}, source.changeBuild(*parsed.against), parsed);
   if (parsed.gradients) {
     parsed.entry = "gradients";
     widenFloats(*graph);

@@ -38,8 +38,9 @@ Graph::Graph(MLIRContext &context, StringRef name, StringRef file)
     : file(file.empty() ? name : file), builder(&context), scope(builder, nodeLocation(&context, this->file, "", "")),
       outer(innermostGraph, this) {
   context.loadDialect<GraphDialect>();
+  // The symbols leave out letters beyond ASCII.
   if (name.empty() || llvm::isDigit(name[0]) ||
-      !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+      !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_' || !llvm::isASCII(c); }))
     fail("the graph's name starts its C symbols, so it must be a C identifier, which '{0}' is not", name);
   model.name = name;
   builder.setInsertionPointToEnd(&model.body);

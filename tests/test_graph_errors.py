@@ -25,6 +25,10 @@ def node(**keys):
     return graph(nodes=[{"name": "y", "op": "relu", "args": ["x"], **keys}])
 
 
+def wired(**reads):
+    return graph(nodes=[{"name": name, "op": "relu", "args": [read]} for name, read in reads.items()])
+
+
 def state(**keys):
     return graph(parameters={"w": {"shape": [3], **keys}})
 
@@ -44,7 +48,7 @@ TEXT = [
     (b'{"a": 1e999}', "not valid JSON: number overflow"),
     (b'{"name": "caf\xe9"}', "UTF-8"),
     ("{}".encode("utf-16"), "save it as UTF-8"),
-    (b'{"inputs": {"x": {}, "x": {}}}', "the key 'x' stands twice"),
+    (b'{"inputs": {"x": {},\r\n  "x": {}}}', "line 2, column 5: the key 'x' stands twice"),
     (b"[" * 100_000, "limit of 64 levels"),
     (json.dumps("a" * 5000).encode(), "limit of 4096 bytes"),
     (json.dumps(dict.fromkeys(range(20_001))).encode(), "limit of 20000 keys"),
@@ -91,7 +95,12 @@ STRUCTURE = [
     (node(op=None), "'op' must be a string"),
     (node(op="optim.SGD"), "there is no op 'optim.SGD'"),
     (node(args="x"), "'args' must be a list"),
-    (node(args=["y"]), "'y' is used before its node"),
+    (node(args=["y"]), "node 'y' (relu): it is in a cycle of 1 node: it reads 'y';"),
+    (wired(y="b", a="x", b="c", c="y"), "cycle of 3 nodes: it reads 'b', which reads 'c', which reads 'y';"),
+    (wired(y="0", **{str(i): str(i + 1) for i in range(99)}, **{"99": "y"}), "which reads '...', which reads 'y';"),
+    (wired(y="b", a="x", b="a"), "node 'y' (relu): 'b' is used before its node, 'nodes'[2];"),
+    (graph(nodes=wired(y="x", a="x")["nodes"] * 2), "'y' is defined twice, by 'nodes'[0] and by 'nodes'[2]"),
+    (graph("y = nn.PReLU(x); y = nn.PReLU(x)"), "'y' is defined twice, by 'nodes'[0] and by 'nodes'[1]"),
     (node(requires_grad=False), "for modules with state"),
     (node(op="nn.PReLU", init={"wieght": "ones"}), "did you mean 'weight'?"),
 ]

@@ -6,6 +6,8 @@
 #include "ir/kernel_facts.h"
 #include "ir/storage.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 
 namespace gradc::cpu {
@@ -109,9 +111,26 @@ private:
 
   void emitBody(Block &body) override {
     keepDerivedState(cast<EntryOp>(body.getParentOp()));
-    emitOps({body.begin(), firstWrite(body)});
+    emitInParts({body.begin(), firstWrite(body)});
     b.when(b.equals(b.load(placeFailure(), b.getI64Type()), abi::noFailure),
-           [&] { emitOps({firstWrite(body), body.end()}); });
+           [&] { emitInParts({firstWrite(body), body.end()}); });
+  }
+
+  /// The time that LLVM takes grows faster than the length of a function.
+  void emitInParts(Ops ops) {
+    constexpr size_t longestPart = 64;
+    std::vector<Block::iterator> starts{ops.begin()};
+    size_t calls = 0;
+    for (Operation &op : ops)
+      if (isa<KernelOp, LoopOp>(op) && calls++ == starts.size() * longestPart)
+        starts.push_back(op.getIterator());
+    if (starts.size() == 1)
+      return emitOps(ops);
+    starts.push_back(ops.end());
+    for (size_t part = 1; part < starts.size(); ++part) {
+      llvm::SaveAndRestore ownList(list, PointerList());
+      emitApart([&] { emitOps({starts[part - 1], starts[part]}); });
+    }
   }
 
   void emitOps(Ops ops) override {

@@ -7,6 +7,7 @@ add_custom_command(
 )
 
 gradc_library(gradc_json
-  SOURCES dependencies.cpp field.cpp graph_file.cpp reference.cpp registry.cpp weights.cpp ${CMAKE_CURRENT_BINARY_DIR}/signatures.cpp
+  SOURCES dependencies.cpp field.cpp graph_file.cpp node_order.cpp parse.cpp reference.cpp registry.cpp weights.cpp
+          ${CMAKE_CURRENT_BINARY_DIR}/signatures.cpp
   USES gradc_ir gradc_formats nlohmann_json::nlohmann_json
 )

@@ -3,12 +3,10 @@
 #include "compiler/json/weights.h"
 #include "ir/spelling.h"
 #include "runtime/shell/formats/error.h"
-#include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/json.h"
 #include "runtime/shell/formats/literal.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"
 
 #include <cmath>
@@ -17,78 +15,6 @@ using llvm::StringRef;
 
 namespace gradc {
 namespace {
-
-constexpr size_t maxFileBytes = 256 << 20, maxDepth = 64, maxKeys = 20'000, maxTextBytes = 4096;
-
-/// Finds what the parser would let through or stall on: repeated keys, and all that is past a limit.
-class Screen final : public Json::json_sax_t {
-public:
-  explicit Screen(StringRef text) : text(text) {}
-
-  bool null() override { return true; }
-  bool boolean(bool) override { return true; }
-  bool number_integer(int64_t) override { return true; }
-  bool number_unsigned(uint64_t) override { return true; }
-  bool number_float(double, const std::string &) override { return true; }
-  bool binary(Json::binary_t &) override { return true; }
-
-  bool string(std::string &word) override {
-    // Messages quote the file's text, and no name needs these.
-    if (size_t place = StringRef(word).find_if([](unsigned char c) { return std::iscntrl(c); });
-        place != StringRef::npos)
-      fail("a string must not hold control characters, but one follows '{0}'",
-           StringRef(word).take_front(place).take_back(20));
-    if (word.size() > maxTextBytes)
-      fail("the text '{0}...' is past the limit of {1} bytes", StringRef(word).take_front(20), maxTextBytes);
-    return true;
-  }
-
-  bool key(std::string &word) override {
-    string(word);
-    if (!keys.back().insert(word).second)
-      fail("the key '{0}' stands twice in one object", word);
-    if (keys.back().size() > maxKeys)
-      fail("an object is past the limit of {0} keys", maxKeys);
-    return true;
-  }
-
-  bool start_object(size_t) override {
-    if (keys.size() == maxDepth)
-      fail("lists and objects nest past the limit of {0} levels", maxDepth);
-    keys.emplace_back();
-    return true;
-  }
-  bool end_object() override {
-    keys.pop_back();
-    return true;
-  }
-  bool start_array(size_t size) override { return start_object(size); }
-  bool end_array() override { return end_object(); }
-
-  bool parse_error(size_t position, const std::string &, const Json::exception &error) override {
-    fail("not valid JSON: {0}{1}", formats::reasonOf(error), hint(std::min(position, text.size())));
-  }
-
-private:
-  /// The habits of other languages that end at `position`.
-  StringRef hint(size_t position) const {
-    StringRef before = text.take_front(position);
-    if (before.ends_with("N") || before.ends_with("I"))
-      return R"(; write null for None, and "nan", "inf" and "-inf" as strings)";
-    if (before.ends_with("T") || before.ends_with("F"))
-      return "; write true and false in lower case";
-    if (before.ends_with("/") || before.ends_with("#"))
-      return "; JSON has no comments";
-    if (before.ends_with("'") || before.ends_with("\xe2"))
-      return "; JSON needs straight double quotes";
-    if ((before.consume_back("]") || before.consume_back("}")) && before.rtrim().ends_with(","))
-      return "; remove the comma before it";
-    return "";
-  }
-
-  StringRef text;
-  std::vector<llvm::StringSet<>> keys;
-};
 
 std::optional<double> nonFinite(StringRef word) {
   return llvm::StringSwitch<std::optional<double>>(word)
@@ -122,21 +48,6 @@ std::vector<std::string> dtypeNames() {
   for (int64_t dtype = 0; dtype <= static_cast<int64_t>(DType::boolean); ++dtype)
     names.emplace_back(abi::nameOf(static_cast<DType>(dtype)));
   return names;
-}
-
-Json readJson(StringRef path) {
-  formats::Bytes file;
-  about("", [&] { file = formats::mapFile(path.str()); });
-  StringRef text = file.text();
-  if (text.size() > maxFileBytes)
-    fail("the file is past the limit of {0} MiB; keep large tensors in a 'weights' file", maxFileBytes >> 20);
-  if (text.trim().empty())
-    fail("the file is empty");
-  if (text.contains('\0'))
-    fail("the file holds zero bytes, as UTF-16 text and binary files do; save it as UTF-8");
-  Screen screen(text);
-  Json::sax_parse(text.begin(), text.end(), static_cast<Json::json_sax_t *>(&screen));
-  return Json::parse(text.begin(), text.end());
 }
 
 void about(const llvm::Twine &subject, llvm::function_ref<void()> body) {
@@ -253,6 +164,8 @@ std::vector<Field> Field::items() const {
     return items;
   if (!isList())
     reject("a list");
+  if (json->size() > maxNodes)
+    fail("{0} has {1} items, and the limit is {2}", label, json->size(), maxNodes);
   for (const Json &item : *json)
     items.emplace_back(item, llvm::formatv("{0}[{1}]", label, items.size()));
   return items;

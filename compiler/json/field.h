@@ -9,8 +9,8 @@ namespace gradc {
 
 using Json = nlohmann::ordered_json;
 
-/// Parses the file, within the limits on its size and nesting.
-Json readJson(llvm::StringRef path);
+/// The most nodes in a graph of any format. No other list that names values may be longer either.
+constexpr int64_t maxNodes = 200'000;
 
 /// In the order of DType.
 std::vector<std::string> dtypeNames();

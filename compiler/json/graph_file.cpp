@@ -1,6 +1,8 @@
 #include "compiler/json/graph_file.h"
 
 #include "compiler/json/keys.h"
+#include "compiler/json/node_order.h"
+#include "compiler/json/parse.h"
 #include "compiler/json/registry.h"
 #include "compiler/json/weights.h"
 #include "ir/primitives.h"
@@ -54,7 +56,8 @@ Tensor readInit(const Field &init, Tensor zeros) {
 
 class Reader {
 public:
-  Reader(Graph &graph, const Field &file, StringRef path) : graph(graph), file(file), path(path) {}
+  Reader(Graph &graph, const Field &file, StringRef path)
+      : graph(graph), file(file), path(path), nodes(file["nodes"].items()) {}
 
   mlir::OwningOpRef<mlir::ModuleOp> read(const std::map<std::string, int64_t> &dims) {
     readDims(dims);
@@ -67,8 +70,8 @@ public:
       readState(name, spec, /*isParameter=*/true);
     for (const auto &[name, spec] : file["buffers"].members())
       readState(name, spec, /*isParameter=*/false);
-    for (const Field &node : file["nodes"].items())
-      readNode(node);
+    for (size_t place = 0; place < nodes.size(); ++place)
+      readNode(place);
     readWeights();
     readResults();
     if (file["optimizer"])
@@ -117,7 +120,8 @@ private:
     });
   }
 
-  void readNode(const Field &node) {
+  void readNode(size_t place) {
+    const Field &node = nodes[place];
     std::vector<StringRef> names;
     StringRef op;
     about(node.label, [&] {
@@ -129,32 +133,39 @@ private:
       op = node["op"].text();
     });
     graph.within(names[0], op, [&] {
-      Arguments arguments = keywordsOf(node["kwargs"], {});
-      arguments.positional = node["args"].items();
-      size_t statesBefore = graph.states().size();
-      TensorList results = invokeInOrder(op, arguments);
-      while (results.size() > names.size() && !results.back())
-        results.pop_back();
-      if (results.size() != names.size())
-        fail("'name' must list one name for each result; there are {0}, but it has {1}", results.size(), names.size());
-      for (auto [name, result] : llvm::zip_equal(names, results))
-        if (result)
-          graph.define(name, result);
-      adjustState(node, statesBefore);
+      try {
+        buildNode(node, names, op);
+      } catch (const UserError &error) {
+        NodeOrder(nodes).explain(place, error.what());
+        throw;
+      }
+      countOps();
     });
   }
 
-  /// Where the op fails for want of a value that is yet to come, the error says so.
-  TensorList invokeInOrder(StringRef op, const Arguments &arguments) const {
-    try {
-      return invoke(ops, op, arguments).tensors;
-    } catch (const UserError &error) {
-      for (const Field &node : file["nodes"].items())
-        if (node.isObject() && node["name"].isText() &&
-            StringRef(error.what()).contains("there is no value '" + node["name"].text().str() + "'"))
-          fail("'{0}' is used before its node; each node must come after those that it reads", node["name"].text());
-      throw;
-    }
+  void buildNode(const Field &node, ArrayRef<StringRef> names, StringRef op) {
+    Arguments arguments = keywordsOf(node["kwargs"], {});
+    arguments.positional = node["args"].items();
+    size_t statesBefore = graph.states().size();
+    TensorList results = invoke(ops, op, arguments).tensors;
+    while (results.size() > names.size() && !results.back())
+      results.pop_back();
+    if (results.size() != names.size())
+      fail("'name' must list one name for each result; there are {0}, but it has {1}", results.size(), names.size());
+    for (auto [name, result] : llvm::zip_equal(names, results))
+      if (result)
+        graph.define(name, result);
+    adjustState(node, statesBefore);
+  }
+
+  /// One short node, such as an LSTM of many layers, can stand for very many ops.
+  void countOps() {
+    constexpr int64_t maxOps = 10 * maxNodes;
+    mlir::Block &body = *Scope::current().builder.getInsertionBlock();
+    builtOps += std::distance(lastCounted ? std::next(lastCounted->getIterator()) : body.begin(), body.end());
+    lastCounted = &body.back();
+    if (builtOps > maxOps)
+      fail("with this node, the graph is past the limit of {0} primitive ops", maxOps);
   }
 
   /// Applies a node's `init` and `requires_grad` to the state that it has declared.
@@ -205,6 +216,9 @@ private:
   Graph &graph;
   const Field &file;
   StringRef path;
+  std::vector<Field> nodes;
+  mlir::Operation *lastCounted = nullptr;
+  int64_t builtOps = 0;
   /// The name and kind of the state that only the weights file can give.
   std::vector<std::pair<StringRef, StringRef>> unset;
 };

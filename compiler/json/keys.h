@@ -13,7 +13,7 @@ struct Key {
 constexpr Key graph[] = {
     {"$schema", R"({"type": "string"})", "For editors."},
     {"version", R"({"const": 1})", "The version of this format."},
-    {"name", R"({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"})", "The prefix of the generated symbols."},
+    {"name", R"({"type": "string", "pattern": "^(?![0-9])(\\w|[^ -~])+$"})", "The prefix of the generated symbols."},
     {"dims", R"({"type": "object", "additionalProperties": {"type": "integer", "minimum": 0}})", "Named sizes."},
     {"inputs", R"({"type": "object", "additionalProperties": {"$ref": "#/$defs/input"}})", "What a call takes."},
     {"parameters", R"({"type": "object", "additionalProperties": {"$ref": "#/$defs/state"}})", "Trained state."},

@@ -1,5 +1,7 @@
 #include "compiler/onnx/importer.h"
 
+#include "compiler/json/field.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 using llvm::ArrayRef;
@@ -8,7 +10,7 @@ using llvm::StringRef;
 namespace gradc::importer {
 namespace {
 
-constexpr int64_t newestOpset = 26, maxNodes = 200'000, maxDepth = 100;
+constexpr int64_t newestOpset = 26, maxDepth = 100;
 
 bool isStandard(StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
 

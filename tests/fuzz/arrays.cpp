@@ -1,4 +1,5 @@
-// The readers of data and weights.
+// The readers of data, weights and golden files.
+#include "runtime/shell/check/comparison.h"
 #include "runtime/shell/formats/archive.h"
 #include "runtime/shell/formats/convert.h"
 #include "runtime/shell/formats/error.h"
@@ -45,6 +46,18 @@ void readLiteral(const std::string &path) {
     mayRefuse([&] { toLiteral(parseLiteral(contentsOf(path).text(), dtype)); });
 }
 
+/// Compares the file with two steps of a model that has the output y and the state w.
+void readGolden(const std::string &path) {
+  const float values[6] = {0, 1, 2, 3, 4, 5};
+  mayRefuse([&] {
+    shell::Golden file = shell::readGolden(path);
+    shell::compareResults({.settings = shell::withSettings({.steps = 2}, file),
+                           .tensors = {{"y", viewOf(Element::float32, {2, 3}, values)}},
+                           .after = {{"w", viewOf(Element::float32, {}, values)}}},
+                          file);
+  });
+}
+
 } // namespace
 
 const std::map<std::string, Reader> &readers() {
@@ -53,6 +66,7 @@ const std::map<std::string, Reader> &readers() {
       {"npy", {".npy", [](Path path) { mayRefuse([&] { use(parseNpy(contentsOf(path))); }); }}},
       {"npz", {".npz", [](Path path) { mayRefuse([&] { use(openArchive(path)); }); }}},
       {"safetensors", {".safetensors", [](Path path) { mayRefuse([&] { use(parseSafetensors(contentsOf(path))); }); }}},
+      {"golden", {".safetensors", readGolden}},
       {"literal", {".json", readLiteral, /*isText=*/true}},
   };
   return all;

@@ -24,6 +24,7 @@ READERS = {
     "safetensors": ("arrays", seeds.safetensors_file),
     "load": ("library", seeds.safetensors_file),
     "literal": ("arrays", seeds.literal),
+    "golden": ("arrays", seeds.golden),
     "graph": ("graphs", seeds.graph),
     "onnx": ("graphs", seeds.onnx),
     "mlir": ("graphs", seeds.mlir),

@@ -50,6 +50,20 @@ def literal(gradc):
     yield b'\xef\xbb\xbf[["nan", "inf"], ["-inf", -1.5e-3]]'
 
 
+def golden(gradc):
+    settings = {
+        "gradc.golden": "1",
+        "source": "gradc",
+        "entry": "train_step",
+        "steps": "2",
+        "lr": "0.1",
+        "rtol": "1e-3",
+    }
+    arrays = {"y": ARRAYS["matrix"], "slack/y": ARRAYS["matrix"], "before/w": np.array(1.0), "after/w": np.array(2.0)}
+    yield safetensors.numpy.save(arrays, settings)
+    yield safetensors.numpy.save({"y": ARRAYS["matrix"].astype(np.int64) + 1})
+
+
 def graph(gradc):
     """Each output of a recipe is a graph of its own, since a small input is quick and easy to mutate well."""
     yield from (path.read_bytes() for path in sorted(EXAMPLES.rglob("*.json")))

@@ -77,6 +77,15 @@ def test_steps_hold_what_training_gives(iris, flowers):
     assert unchanged.startswith("the state 'logits.bias': 3 of 3 elements differ")
 
 
+def test_a_case_has_any_size_that_the_model_takes(gradc, iris, flowers):
+    call(iris, "check", "--record", "rows.safetensors", flowers / "rows.npz")
+    assert load_file("rows.safetensors")["logits"].shape == (35, 3)
+    sizes = gradc, "check", IRIS, "--dim", "batch=10,64"
+    call(*sizes, "--record", "small.safetensors", flowers / "batch.npz", "--entry", "gradients")
+    assert load_file("small.safetensors")["x"].shape == (10, 4)
+    assert result(iris, "check", ".")["passed"] == 2
+
+
 def test_a_failure_shows_the_worst_element(iris, flowers):
     call(iris, "check", "--record", "g.safetensors", flowers / "batch.npz")
     right = load_file("g.safetensors")["logits"][6, 1]

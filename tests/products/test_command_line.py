@@ -181,9 +181,11 @@ def entry(name="forward", body="graph.yield"):
         (entry() + entry(), "once each"),
         (entry("create"), "the entry points are"),
         (entry(body="builtin.module {}\n graph.yield"), "not an op of the graph dialect"),
+        ("graph.state random @random.seed : tensor<i8>" + entry(), "must be an i64 scalar"),
+        ("graph.state optimizer @optimizer.lr : tensor<1xf16>" + entry(), "must be a vector of f64"),
         ("module attributes {a.b = " + "[" * 100_000, "nest more than"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_malformed_dump(gradc, text, words):
     Path("bad.mlir").write_text(text)

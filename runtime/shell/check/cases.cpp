@@ -4,6 +4,7 @@
 #include "runtime/shell/check/comparison.h"
 #include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/scalar.h"
+#include "runtime/shell/sizes.h"
 #include "runtime/shell/state.h"
 
 #include <algorithm>
@@ -42,15 +43,30 @@ bool isStacked(const Input &input, int64_t steps) {
   return steps > 1 && shape.size() == input.tensor->shape.size + 1 && shape[0] == steps;
 }
 
-/// Calls `entry` once for each step, and gives what went in and came out. Without `inputs`, it makes some up.
-Arrays takeSteps(Model &model, const abi::Entry &entry, const std::optional<std::vector<Input>> &inputs,
-                 const Options &options) {
+/// `entry` at the sizes that `inputs` have in one step. Data with other rows is left to be cut into batches.
+const abi::Entry &fitSteps(const abi::Entry &entry, std::vector<Input> &inputs, int64_t steps) {
+  std::vector<Input> first = inputs;
+  for (Input &input : first)
+    if (isStacked(input, steps))
+      input.array = atStep(input.array, 0);
+  bool takesAllRows = steps == 1 && entry.rowDim >= 0;
+  const abi::Entry &sized = takesAllRows ? fitEntry(entry, first) : fitCompiled(entry, first);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i].tensor = first[i].tensor;
+  return sized;
+}
+
+/// Calls an entry point once for each step, and gives what went in and came out. Without DATA, it makes inputs up.
+Arrays takeSteps(Model &model, const abi::Entry &general, const Options &options) {
   int64_t steps = options.steps.value_or(1);
-  std::vector<Input> stacked, others;
-  for (const Input &input : inputs.value_or(std::vector<Input>()))
+  std::vector<Input> inputs, stacked, others;
+  if (!options.data.empty())
+    inputs = readInputs(options.data, general);
+  const abi::Entry &entry = inputs.empty() ? general : fitSteps(general, inputs, steps);
+  for (const Input &input : inputs)
     (isStacked(input, steps) ? stacked : others).push_back(input);
   Call call(model, entry);
-  if (!inputs)
+  if (inputs.empty())
     makeUpInputs(call, entry, options.seed.value_or(0));
   Batches batches(call, others);
 
@@ -110,9 +126,6 @@ Outcome play(const Options &options, const formats::Archive &stored) {
   Outcome outcome{&findEntry(options.entry), {.source = program().compiler, .settings = options}};
   Golden &golden = outcome.golden;
   golden.settings.entry = outcome.entry->name;
-  std::optional<std::vector<Input>> inputs;
-  if (!options.data.empty())
-    inputs = readInputs(options.data, *outcome.entry);
 
   Model model(options);
   if (options.learningRate)
@@ -124,7 +137,7 @@ Outcome play(const Options &options, const formats::Archive &stored) {
   if (givenWeights)
     golden.before = outcome.start;
 
-  golden.tensors = takeSteps(model, *outcome.entry, inputs, options);
+  golden.tensors = takeSteps(model, *outcome.entry, options);
   golden.after = weightsOf(model);
   std::erase_if(golden.after, [&](const auto &each) { return sameBits(each.second, outcome.start.at(each.first)); });
   return outcome;

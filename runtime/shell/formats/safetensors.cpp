@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t lengthSize = 8;
 constexpr size_t headerLimit = 100'000'000;
+/// An array takes three, so this is far above any model. Each costs the parser a hundred times its size.
+constexpr int64_t bracketLimit = 4'000'000;
 constexpr const char *metadataKey = "__metadata__";
 
 /// Bytes from the start of the data, half-open.
@@ -74,6 +76,8 @@ Archive parseSafetensors(const Bytes &file) {
             ? "this is a zip archive, as torch.save writes, not a safetensors file; use safetensors.torch.save_file"
             : "not a safetensors file");
   std::string_view text = file.slice(lengthSize, load<uint64_t>(file.data.get(), 0)).text();
+  if (std::ranges::count(text, '[') + std::ranges::count(text, '{') > bracketLimit)
+    throw Error("the safetensors header is past the limit of " + std::to_string(bracketLimit) + " lists and objects");
   try {
     return readMembers(Json::parse(text.begin(), text.end()), file, lengthSize + text.size());
   } catch (const Json::exception &error) {
