@@ -5,6 +5,7 @@
 #include "runtime/shell/formats/error.h"
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/formats/npy.h"
+#include "runtime/shell/formats/npz.h"
 #include "runtime/shell/formats/safetensors.h"
 #include "tests/fuzz/readers.h"
 
@@ -64,7 +65,7 @@ const std::map<std::string, Reader> &readers() {
   using Path = const std::string &;
   static const std::map<std::string, Reader> all = {
       {"npy", {".npy", [](Path path) { mayRefuse([&] { use(parseNpy(contentsOf(path))); }); }}},
-      {"npz", {".npz", [](Path path) { mayRefuse([&] { use(openArchive(path)); }); }}},
+      {"npz", {".npz", [](Path path) { mayRefuse([&] { use(parseNpz(contentsOf(path))); }); }}},
       {"safetensors", {".safetensors", [](Path path) { mayRefuse([&] { use(parseSafetensors(contentsOf(path))); }); }}},
       {"golden", {".safetensors", readGolden}},
       {"literal", {".json", readLiteral, /*isText=*/true}},

@@ -5,6 +5,7 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import safetensors.numpy
@@ -36,7 +37,8 @@ def npy(gradc):
 def npz(gradc):
     for save in (np.savez, np.savez_compressed):
         yield saved(save, **ARRAYS)
-        yield saved(save, ARRAYS["matrix"])
+        with patch("zipfile.ZIP64_LIMIT", 1):
+            yield saved(save, ARRAYS["matrix"], ARRAYS["scalar"])
 
 
 def safetensors_file(gradc):

@@ -59,6 +59,13 @@ def test_arrays(iris, variant, save):
     assert outcome(iris, save, clean | VARIANTS[variant]) == outcome(iris, as_npy, clean)
 
 
+@pytest.mark.parametrize("save", [as_npz, as_compressed])
+def test_an_npz_file_as_numpy_writes_it_past_2_gib(iris, save, monkeypatch):
+    clean = outcome(iris, as_npy, {"x": X, "target": LABELS})
+    monkeypatch.setattr("zipfile.ZIP64_LIMIT", 1)
+    assert outcome(iris, save, {"x": X, "target": LABELS}) == clean
+
+
 def test_weights(gradc, iris, tmp_path):
     call(iris, "train", *as_npy(x=X, target=LABELS), "--save", "clean")
     as_compressed(**{name: np.asfortranarray(array.astype(">f8")) for name, array in load_file("clean").items()})

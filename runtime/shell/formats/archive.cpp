@@ -26,7 +26,7 @@ bool isArchiveName(const std::string &path) { return hasExtension(path, ".npz") 
 
 Archive openArchive(const std::string &path) {
   Archive archive =
-      within(path, [&] { return hasExtension(path, ".npz") ? openNpz(path) : parseSafetensors(mapFile(path)); });
+      within(path, [&] { return (hasExtension(path, ".npz") ? parseNpz : parseSafetensors)(mapFile(path)); });
   archive.path = path;
   return archive;
 }

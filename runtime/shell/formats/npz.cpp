@@ -4,9 +4,9 @@
 #include "runtime/shell/formats/error.h"
 #include "runtime/shell/formats/json.h"
 #include "runtime/shell/formats/npy.h"
+#include "runtime/shell/formats/zip.h"
 
 #include <algorithm>
-#include <minizip/unzip.h>
 #include <minizip/zip.h>
 
 namespace gradc::formats {
@@ -15,46 +15,15 @@ namespace {
 constexpr std::string_view memberExtension = ".npy";
 /// minizip counts bytes in an int.
 constexpr size_t chunkSize = 1 << 30;
-/// Deflate cannot shrink data further than this.
-constexpr size_t bestCompression = 1032;
-constexpr unsigned encryptedFlag = 1, utf8Flag = 1 << 11;
-
-void checkRead(bool succeeded) {
-  if (!succeeded)
-    throw Error("the zip archive is damaged");
-}
+constexpr unsigned utf8Flag = 1 << 11;
 
 void checkWrite(bool succeeded) {
   if (!succeeded)
     failWithErrno("cannot write");
 }
 
-Bytes readMember(unzFile zip, const Bytes &file, const unz64_file_pos &position, const unz_file_info64 &info) {
-  if ((info.flag & encryptedFlag) || (info.compression_method != 0 && info.compression_method != Z_DEFLATED))
-    throw Error("it is encrypted, or compressed with another method than deflate");
-  checkRead(unzGoToFilePos64(zip, &position) == UNZ_OK && unzOpenCurrentFile(zip) == UNZ_OK);
-  size_t size = info.uncompressed_size;
-  if (info.compression_method == 0) {
-    Bytes stored = file.slice(unzGetCurrentFileZStreamPos64(zip), size);
-    checkRead(crc32_z(0, reinterpret_cast<const Bytef *>(stored.data.get()), size) == info.crc);
-    return stored;
-  }
-
-  checkRead(size / bestCompression <= file.size);
-  Buffer buffer = allocate(size);
-  for (size_t done = 0; done < size;) {
-    int count = unzReadCurrentFile(zip, buffer.get() + done, std::min(size - done, chunkSize));
-    checkRead(count > 0);
-    done += count;
-  }
-  checkRead(unzCloseCurrentFile(zip) == UNZ_OK); // This compares the checksum.
-  return {buffer, size};
-}
-
 /// Another program's comment is no metadata.
-Metadata readMetadata(unzFile zip, size_t commentSize) {
-  std::string comment(commentSize, '\0');
-  checkRead(unzGetGlobalComment(zip, comment.data(), commentSize) >= 0);
+Metadata metadataOf(const std::string &comment) {
   Json json = Json::parse(comment, nullptr, /*allow_exceptions=*/false);
   return json.is_object() && std::ranges::all_of(json, std::mem_fn(&Json::is_string)) ? json.get<Metadata>()
                                                                                       : Metadata();
@@ -75,31 +44,14 @@ void writeMember(zipFile zip, const std::string &name, const Array &array) {
 
 } // namespace
 
-Archive openNpz(const std::string &path) {
-  Bytes file = mapFile(path);
-  // With no members, the end record comes first, and minizip takes its offset of 0 for a failure.
-  if (file.text().starts_with("PK\5\6"))
-    return {};
-  std::shared_ptr<void> zip(unzOpen64(path.c_str()), unzClose);
-  unz_global_info64 directory;
-  if (!zip || unzGetGlobalInfo64(zip.get(), &directory) != UNZ_OK)
-    throw Error("not a .npz file, or one that is empty or cut short");
-
-  Archive archive{.metadata = readMetadata(zip.get(), directory.size_comment)};
-  std::vector<char> nameBuffer(1 << 16);
-  for (size_t i = 0; i < directory.number_entry; ++i) {
-    unz_file_info64 info;
-    unz64_file_pos position;
-    checkRead((i == 0 ? unzGoToFirstFile(zip.get()) : unzGoToNextFile(zip.get())) == UNZ_OK &&
-              unzGetCurrentFileInfo64(zip.get(), &info, nameBuffer.data(), nameBuffer.size(), nullptr, 0, nullptr, 0) ==
-                  UNZ_OK &&
-              unzGetFilePos64(zip.get(), &position) == UNZ_OK);
-    std::string name(nameBuffer.data(), info.size_filename);
-    if (!name.ends_with(memberExtension))
+Archive parseNpz(const Bytes &file) {
+  ZipDirectory directory = readZipDirectory(file);
+  Archive archive{.metadata = metadataOf(directory.comment)};
+  for (const ZipMember &member : directory.members) {
+    if (!member.name.ends_with(memberExtension))
       continue;
-    name.resize(name.size() - memberExtension.size());
-    auto read = [=] { return parseNpy(readMember(zip.get(), file, position, info)); };
-    if (!archive.members.emplace(name, read).second)
+    std::string name = member.name.substr(0, member.name.size() - memberExtension.size());
+    if (!archive.members.emplace(name, [=] { return parseNpy(member.read(file)); }).second)
       throw Error("two arrays are named '" + name + "'");
   }
   return archive;

@@ -6,8 +6,8 @@
 
 namespace gradc::formats {
 
-/// Stored members share the mapped file's memory. Compressed ones are inflated when they are read.
-Archive openNpz(const std::string &path);
+/// Stored members share the file's memory. Compressed ones are inflated when they are read.
+Archive parseNpz(const Bytes &file);
 
 void writeNpz(AtomicFile &file, const std::vector<NamedArray> &arrays, const Metadata &metadata);
 
