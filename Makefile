@@ -57,7 +57,7 @@ test: package
 
 fuzz: all $(venv)/ready
 	$(call install,libclang-rt-22-dev)
-	cmake --build --preset default --target gradc_fuzz_arrays gradc_fuzz_graphs
+	cmake --build --preset default --target gradc_fuzz_arrays gradc_fuzz_graphs gradc_fuzz_library
 	PYTHONPATH=tests $(venv)/bin/python tests/fuzz/run.py $(FUZZ_OPTIONS)
 
 lint: package
