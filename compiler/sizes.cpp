@@ -6,6 +6,8 @@
 
 #include "mlir/IR/Builders.h"
 
+#include <set>
+
 using namespace mlir;
 
 namespace gradc {
@@ -16,9 +18,10 @@ using Sizes = std::map<std::string, int64_t>;
 /// The largest comes first.
 std::vector<Sizes> combinationsOf(const SizeLists &lists) {
   std::vector<Sizes> all(1);
-  for (auto [name, sizes] : lists) {
-    llvm::sort(sizes, std::greater());
-    sizes.erase(llvm::unique(sizes), sizes.end());
+  for (const auto &[name, list] : lists) {
+    std::set<int64_t, std::greater<>> sizes(list.begin(), list.end());
+    if (sizes.empty())
+      throw UserError("gradc: error: dim '" + name + "' is given no size");
     if (all.size() * sizes.size() > mostSpecializations)
       throw UserError(llvm::formatv("gradc: error: --dim asks for more than {0} combinations of sizes, each of which "
                                     "would be compiled",

@@ -277,9 +277,9 @@ public:
 
   nb::object call(const nb::args &args, const nb::kwargs &kwargs) {
     if (args.size() == arity && kwargs.empty())
-      for (size_t i = 0; i < sizes.size(); ++i)
+      for (const std::shared_ptr<Sized> &sized : sizes)
         // Another thread may replace it during the call.
-        if (nb::object result = std::shared_ptr(sizes[i])->tryOn([&](int64_t input) { return args[positions[input]]; }))
+        if (nb::object result = std::shared_ptr(sized)->tryOn([&](int64_t input) { return args[positions[input]]; }))
           return result;
     return fallback(nb::find(this), args, kwargs);
   }

@@ -198,8 +198,10 @@ ArrayRef<char> firstBytes(StateOp state, SmallVectorImpl<char> &room) {
 }
 
 std::vector<Signature> specializationsOf(mlir::ModuleOp graph) {
+  auto entries = filter_to_vector(graph.getOps<EntryOp>(), std::not_fn(isInternal));
+  std::ranges::stable_partition(entries, std::not_fn(isExtra));
   std::vector<Signature> signatures;
-  for (EntryOp entry : make_filter_range(graph.getOps<EntryOp>(), std::not_fn(isInternal))) {
+  for (EntryOp entry : entries) {
     mlir::Block &body = entry.getRegion().front();
     int64_t index = std::ranges::find(signatures, entry.getName(), &Signature::name) - signatures.begin();
     Signature &signature = signatures.emplace_back(

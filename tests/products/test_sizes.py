@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.commands import EXAMPLES, IRIS, call, node, refusal, result, write_graph
 from support.library import BAD_ARGUMENT, CHECK_FAILED, OK, Model
+from test_ranks import MPI, SHARED_MEMORY
 
 RANDOM = np.random.default_rng(0)
 CUBE = {"x": {"shape": ["batch", 4, 6]}}
@@ -268,6 +269,15 @@ def test_every_size_works_on_one_state(gradc, flowers):
         resume = ["--resume", "state"]
     assert model.train_step(7, x, target, loss) == BAD_ARGUMENT
     assert model.error() == "dim 'batch' is 7, but the model was compiled for 1, 5, 10"
+
+
+@pytest.mark.parametrize(("options", "starter"), [([], []), (MPI, [*SHARED_MEMORY, "-n", 1])])
+def test_training_and_validation_use_the_largest(gradc, iris, flowers, options, starter):
+    call(gradc, "compile", IRIS, "--dim", "batch=3,10", *options, "-o", "several")
+    train = "train", flowers / "rows.npz", "--validation", flowers / "rows.npz", "--epochs", 2
+    got, wanted = result(*starter, "./several", *train), result(iris, *train)
+    for key in ["losses", "validation_loss"]:
+        assert_allclose(got[key], wanted[key], rtol=1e-5)
 
 
 def test_the_executable_picks_among_the_sizes_of_two_dims(gradc):
