@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "codegen/cpu/emit.h"
+#include "codegen/cpu/probes.h"
 #include "codegen/machine/machine.h"
 #include "compiler/diagnostics.h"
 #include "compiler/dump.h"
@@ -102,7 +103,7 @@ void runGraphStages(ModuleOp graph, const CompileOptions &options, StringRef las
 }
 
 void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions options) {
-  options.probed = emit == Emit::exe;
+  options.probed = emit == Emit::exe && !graph->hasAttr(cpu::unprobedAttribute);
   bool wasm = emit == Emit::shared && llvm::Triple(options.target.triple).isWasm();
   bool library = emit != Emit::exe && emit != Emit::plugin && emit != Emit::casadi;
   bool linked = !library || (emit == Emit::shared && !wasm);

@@ -1,4 +1,5 @@
 // The `gradc` command.
+#include "codegen/cpu/probes.h"
 #include "codegen/machine/features.h"
 #include "compiler/against.h"
 #include "compiler/cache.h"
@@ -270,6 +271,8 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
     keepForTraining(*graph, options.distributed);
   else if (name != "info" && !replays)
     keepOnlyEntry(*graph, parsed.entry);
+  if (!parsed.profile && !parsed.trace)
+    (*graph)->setAttr(cpu::unprobedAttribute, mlir::UnitAttr::get(graph->getContext()));
   std::string executable = compileCached(*graph, Emit::exe, options, source.path);
   execv(executable.c_str(), argv.data());
   throw UserError(executable + ": error: cannot start it: " + std::strerror(errno));

@@ -5,6 +5,9 @@
 
 namespace gradc::cpu {
 
+/// On a module whose executable will never be profiled. Probes take about a tenth of a compile.
+constexpr llvm::StringLiteral unprobedAttribute = "graph.unprobed";
+
 class Probes {
 public:
   explicit Probes(Emission &emission);
