@@ -64,7 +64,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         program, data = Path(folder, "model"), Path(folder, "data.npz")
         for graph, batch in MODELS:
-            flags = ["--dim", f"batch={batch}", "--distributed", "mpi", "-o", program]
+            flags = ["--dim", f"batch={batch}", "--distributed", "mpi", "-o", str(program)]
             subprocess.run([options.gradc, "compile", EXAMPLES / graph, *flags], check=True)
             info = result(program, "info")
             write_data(data, info["inputs"], STEPS * options.ranks)

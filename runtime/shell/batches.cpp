@@ -35,13 +35,17 @@ bool hasBatchAxis(const Input &input, const std::vector<Input> &inputs) {
   throw Error(input.label + " has " + rows(input) + ", but " + leader.label + " has " + rows(leader) + "; " + advice);
 }
 
-void requestPages(const std::byte *start, size_t bytes) {
-  // One request reads no more than the disk's read-ahead, which is seldom less than this.
-  constexpr uintptr_t most = 128 << 10;
+void advise(const std::byte *start, size_t bytes, int advice) {
   static const uintptr_t pageBytes = getpagesize();
-  const std::byte *end = start + bytes;
-  for (start -= reinterpret_cast<uintptr_t>(start) % pageBytes; start < end; start += most)
-    madvise(const_cast<std::byte *>(start), std::min<uintptr_t>(end - start, most), MADV_WILLNEED);
+  uintptr_t before = reinterpret_cast<uintptr_t>(start) % pageBytes;
+  madvise(const_cast<std::byte *>(start - before), before + bytes, advice);
+}
+
+void requestPages(const std::byte *start, size_t bytes) {
+  // One request reads no more than the disk's read-ahead, which is seldom less than 128 KiB.
+  constexpr size_t most = 120 << 10;
+  for (size_t done = 0; done < bytes; done += most)
+    advise(start + done, std::min(bytes - done, most), MADV_WILLNEED);
 }
 
 } // namespace
@@ -88,8 +92,12 @@ int64_t Batches::suitableBlockRows() const { return Order::blockRowsFor(rowCount
 
 void Batches::shuffle(uint64_t seed, int64_t epoch) {
   order.shuffle(seed, epoch);
-  if (order.blocks().size() > 1)
-    nextReadAhead = blocksRead = 0;
+  if (order.blocks().size() == 1)
+    return;
+  nextReadAhead = blocksRead = 0;
+  // What the system would read around a missing page belongs to other windows, and would push this one out of memory.
+  for (const Column &column : columns)
+    advise(column.array.data.get(), column.array.bytes(), MADV_RANDOM);
 }
 
 void Batches::readAhead(int64_t place) {

@@ -78,6 +78,13 @@ def test_training_takes_the_largest_of_several_sizes(gradc, built):
     np.testing.assert_allclose(result("./several", "run", *one)["loss"], expected, rtol=1e-5)
 
 
+def test_validation_and_saving_on_the_way_agree_with_the_cpu(built):
+    train = "train", built / "rows.npz", "--validation", built / "rows.npz", "--save", "saved", "--save-every", 0
+    on_cpu, on_gpu = (result(built / device, *train, "--epochs", 2) for device in ["cpu", "gpu"])
+    for key in ["losses", "validation_loss", "validation_accuracy"]:
+        np.testing.assert_allclose(on_gpu[key], on_cpu[key], rtol=1e-5, err_msg=key)
+
+
 def test_a_step_is_one_launch_that_hides_the_next_upload(built):
     call(built / "gpu", "train", built / "rows.npz", "--epochs", 2)
     letters = {"cuGraphLaunch stream=0": "L", "cuStreamSynchronize stream=1": "u", "cuStreamSynchronize stream=0": "."}

@@ -23,7 +23,7 @@ const abi::Entry &Stepper::entryFor(const Ranks &ranks) {
 }
 
 Stepper::Stepper(Model &model, const std::vector<Input> &inputs, const Ranks &ranks)
-    : ranks(ranks), call(model, entryFor(ranks)), batches(call, inputs, ranks.shard()) {
+    : ranks(ranks), call(model, entryFor(ranks)), data(call, inputs, ranks.shard()) {
   if (ranks.several()) {
     const abi::Entry &first = entryFor(ranks);
     apply.emplace(model, *findTrainingEntry(abi::rankApplyEntry));

@@ -18,9 +18,11 @@ public:
 
   Stepper(Model &model, const std::vector<Input> &inputs, const Ranks &ranks);
 
+  Batches &batches() { return data; }
+
   /// Makes the batch of `step` the next. A GPU takes it in while it works on the last.
   void feed(int64_t step) {
-    batches.feed(step);
+    data.feed(step);
     call.upload();
   }
   void start() { apply ? stepTogether() : call.start(); }
@@ -41,11 +43,7 @@ private:
 
   const Ranks &ranks;
   Call call;
-
-public:
-  Batches batches;
-
-private:
+  Batches data;
   Array loss;
   /// Only for several ranks: the second call, and what they sum. That is the first call's outputs, and then a flag.
   std::optional<Call> apply;

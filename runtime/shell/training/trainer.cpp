@@ -40,19 +40,20 @@ const Strings &trainingData(const Options &options) {
 
 Trainer::Trainer(const Options &options, const Ranks &ranks)
     : options(options), inputs(readInputs(trainingData(options), Stepper::entryFor(ranks))),
-      model(withThreads(options, ranks)), stepper(model, inputs, ranks), steps(stepper.batches.steps()) {
+      model(withThreads(options, ranks)), stepper(model, inputs, ranks), steps(stepper.batches().steps()) {
   if (!options.validation.empty())
     validation.emplace(model, options.validation, inputs, ranks);
   ranks.agreeOn(format("'%s' for %s with %ld bytes of state, %ld rows in batches of %ld, %ld to validate, patience %ld",
-                       program().name, program().target, program().stateBytes, stepper.batches.rows(),
-                       stepper.batches.batchSize(), validation ? validation->rows() : 0, options.patience.value_or(0)));
+                       program().name, program().target, program().stateBytes, stepper.batches().rows(),
+                       stepper.batches().batchSize(), validation ? validation->rows() : 0,
+                       options.patience.value_or(0)));
   if (ranks.leads()) {
     position = restore(model, options);
     plan();
     keeper.emplace(options);
   }
   ranks.startAlike(model, position);
-  stepper.batches.setBlockRows(position.blockRows);
+  stepper.batches().setBlockRows(position.blockRows);
 
   // What is wrong with the validation data should not cost an epoch to find.
   if (validation)
@@ -63,7 +64,7 @@ Trainer::Trainer(const Options &options, const Ranks &ranks)
 
 /// Makes `position` that of this run, and checks that an unfinished epoch can go on.
 void Trainer::plan() {
-  const Batches &batches = stepper.batches;
+  const Batches &batches = stepper.batches();
   bool shuffle = position.shuffle && options.shuffle;
   if (position.step > 0 && (position.rows != batches.rows() || position.batchSize != batches.rowsPerStep() ||
                             position.shuffle != shuffle || position.step > steps))
@@ -146,7 +147,7 @@ bool Trainer::runSteps() {
     }
   };
   if (position.shuffle)
-    stepper.batches.shuffle(position.seed, position.epoch);
+    stepper.batches().shuffle(position.seed, position.epoch);
   stepper.feed(position.step);
   do {
     attempt([&] { stepper.start(); });
