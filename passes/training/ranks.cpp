@@ -93,10 +93,8 @@ public:
     shared.append({weight ? prim::cast(weight, dtype).value() : one.value(), one.value()});
     yield->setOperands(shared);
 
-    std::vector<std::string> names;
-    for (size_t i = 0; i < shared.size(); ++i)
-      names.push_back("ranks." + std::to_string(i));
-    gradients.setOutputsAttr(builder.getStrArrayAttr(SmallVector<StringRef>(names.begin(), names.end())));
+    auto nameOf = [&](size_t i) -> Attribute { return builder.getStringAttr("ranks." + Twine(i)); };
+    gradients.setOutputsAttr(builder.getArrayAttr(llvm::map_to_vector(llvm::seq(shared.size()), nameOf)));
     receive(shared, statistics, summed);
   }
 

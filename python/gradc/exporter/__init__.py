@@ -1,5 +1,6 @@
 """From a PyTorch module to a graph file and its weights."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
@@ -90,6 +91,8 @@ class Exporter:
         if self.has_loss or optimizer or training["wrt"]:
             losses, training_updates = self._add_training(training["wrt"], optimizer is not None)
         self.translator.refuse_what_is_lacking()
+        if optimizer and any(module.training for module in self.task.modules() if module is not self.task):
+            losses = [self._with_validation(losses[0])]
         for buffer in updates | training_updates:
             in_training, in_forward = training_updates.get(buffer, buffer), updates.get(buffer, buffer)
             if in_training is not in_forward:
@@ -132,6 +135,19 @@ class Exporter:
         self.nodes.start_another_mode()
         self.task.gives_loss = True
         return self._add_trace(differentiated, second_order=False)
+
+    def _with_validation(self, loss: Value) -> Value:
+        """`loss` in training, and otherwise that of the module in eval mode, or NaN if it has none there."""
+        before = len(self.nodes.items)
+        self.nodes.start_another_mode()
+        try:
+            with evaluating(self.task):
+                (validated,), _ = self._add_trace([], second_order=False)
+            self.translator.refuse_what_is_lacking()
+        except ExportError:
+            self.nodes.forget(before)
+            validated = self.nodes.add("full_like", loss, math.nan)
+        return loss if validated is loss else self.nodes.add("if_training", loss, validated)
 
     def _add_trace(self, differentiated: list[Value], second_order: bool) -> tuple[list[Value], dict[Value, Value]]:
         """The task's outputs, and the new value of all state that it writes."""

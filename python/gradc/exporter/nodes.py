@@ -155,7 +155,7 @@ class Nodes:
 
     def start_another_mode(self) -> None:
         """From here on, each node so far stands in for one new node that is the same."""
-        self._spare, self._made = self._made, defaultdict(list)
+        self._spare = {key: list(made) for key, made in self._made.items()}
 
     def forget(self, count: int) -> None:
         """Drops all but the first `count` nodes."""

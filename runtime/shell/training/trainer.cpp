@@ -9,8 +9,8 @@ namespace {
 constexpr double tickSeconds = 0.01;
 
 [[noreturn]] void refuseDivergence(const std::string &what) {
-  throw Error(what + ", so training stopped and did not save these weights; look for NaN in the data, or try a lower "
-                     "--lr");
+  throw Error(what + ", so training stopped and did not save these weights; try a lower --lr, or compile with "
+                     "--check-nan to find the input or the node at fault");
 }
 
 [[noreturn]] void refuseLoss(const char *which, double loss, const std::string &when) {
@@ -59,7 +59,8 @@ Trainer::Trainer(const Options &options, const Ranks &ranks)
   if (validation)
     outcome.validation = *validation->run();
   if (validation && !std::isfinite(outcome.validation.loss))
-    throw Error("--validation: the loss is not finite even before training; look for NaN in the data and the weights");
+    throw Error("--validation: the loss is not finite even before training; look for NaN in the data and the weights, "
+                "and check that the model has a loss in eval mode");
 }
 
 /// Makes `position` that of this run, and checks that an unfinished epoch can go on.
