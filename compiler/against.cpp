@@ -87,10 +87,15 @@ private:
     formats::Element ours = precisionOf(own.options), theirs = precisionOf(other.options);
     // Element lists float64, float16 and bfloat16 from the finest to the coarsest.
     std::vector<Difference> found = shell::compareResults(got, wanted, std::max(ours, theirs));
-    for (auto [one, another] : {std::pair(&got, &wanted), std::pair(&wanted, &got)})
-      for (const auto &[name, array] : one->after)
-        if (!another->after.contains(name) && !(other.isWide && one == &wanted))
+    auto requireChanges = [&](const Golden &of, const Golden &in) {
+      for (const auto &[name, array] : of.after)
+        if (!in.after.contains(name))
           found.push_back({"", options.steps.value_or(1) - 1, "the state '" + name + "': only one build changes it"});
+    };
+    requireChanges(got, wanted);
+    // A change may be too small for any type but float64.
+    if (!other.isWide)
+      requireChanges(wanted, got);
     return found;
   }
 

@@ -89,9 +89,9 @@ LogicalResult verifyProgram(ModuleOp graph) {
   // The runtime writes to these by name.
   for (StateOp state : graph.getOps<StateOp>()) {
     auto type = cast<RankedTensorType>(state.getType());
-    if (state.getName() == abi::seedState && !(type.getElementType().isInteger(64) && type.getRank() == 0))
+    if (state.getName() == abi::seedState && (!type.getElementType().isInteger(64) || type.getRank() != 0))
       return state.emitOpError("must be an i64 scalar");
-    if (state.getName() == abi::learningRateState && !(type.getElementType().isF64() && type.getRank() == 1))
+    if (state.getName() == abi::learningRateState && (!type.getElementType().isF64() || type.getRank() != 1))
       return state.emitOpError("must be a vector of f64");
   }
 
