@@ -345,7 +345,7 @@ private:
         throw UsageError("--bindings needs --emit shared, static or object");
       if (language == Language::fortran && options.target.freestanding)
         throw UsageError("--bindings fortran needs a Linux --triple");
-      if (language == Language::javaScript && !(options.target.triple.starts_with("wasm32") && kind == Emit::shared))
+      if (language == Language::javaScript && (!options.target.triple.starts_with("wasm32") || kind != Emit::shared))
         throw UsageError("--bindings js needs --triple wasm32 and --emit shared");
     }
     return options;
