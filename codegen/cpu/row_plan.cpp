@@ -18,6 +18,7 @@ RowPlan::RowPlan(LoopBuilder &builder, const Nest &nest, const LaneChoice &choic
   }
   planTurning();
   planPasses();
+  planPrefetching();
 }
 
 SmallVector<Sweep> RowPlan::sweepsOver(ArrayRef<int> axes) const {
@@ -71,6 +72,21 @@ void RowPlan::planPasses() {
       }
     }
   }
+}
+
+void RowPlan::planPrefetching() {
+  constexpr int64_t cachedPoints = 1 << 16, longestRow = 4096;
+  if (passes.size() < 2 || !lanesAlongRow() || outer.empty() || nest.points(inner) > longestRow ||
+      nest.points(outer) * nest.points(inner) < cachedPoints)
+    return;
+  std::vector<double> cycles(passes.size());
+  for (auto [number, node] : llvm::enumerate(nest.nodes))
+    if (alongRow(number) && node.stage < passes.size())
+      cycles[node.stage] += cyclesFor(nest, number, choice.axis, choice.width);
+  // A light pass is waiting for memory already.
+  constexpr double heavyPass = 16;
+  if (auto heaviest = llvm::max_element(cycles); *heaviest >= heavyPass)
+    prefetching = &passes[heaviest - cycles.begin()];
 }
 
 void RowPlan::keep(int node, Pass &first) {

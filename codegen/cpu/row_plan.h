@@ -38,6 +38,8 @@ protected:
   const LaneChoice choice;
   llvm::SmallVector<int> outer, inner;
   std::vector<Pass> passes;
+  /// The pass that asks for the next rows, or null.
+  const Pass *prefetching = nullptr;
   /// The nodes that wait for no reduction, and so may be computed before a row begins.
   llvm::SmallVector<int> early;
   llvm::MapVector<int, TurnedRows> turnedLoads;
@@ -51,6 +53,7 @@ private:
   int64_t rowSlots() const;
   void planTurning();
   void planPasses();
+  void planPrefetching();
   void keep(int node, Pass &first);
 
   mlir::Value scratch;

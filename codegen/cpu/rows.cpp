@@ -177,7 +177,23 @@ private:
     return sweep.wholeSteps() < sweep.steps() ? run(b.integer(sweep.wholeSteps()), sweep.tail(), results) : results;
   }
 
+  /// The next rows of large tensors arrive during the pass that has the most to compute.
+  void prefetchNextRows(const Point &point) {
+    auto prefetch = [&](int buffer, const Index &address, DType dtype, Point::Use use) {
+      if (nest.stride(address, choice.axis) == 1 && nest.stride(address, outer.back()).value_or(0) != 0 &&
+          nest.pickersOf(address).empty())
+        point.moved(outer.back(), choice.group).prefetch(buffer, address, dtype, point.lanes().active, use);
+    };
+    for (const Nest::Node &node : nest.nodes)
+      if (node.kind == Kind::load)
+        prefetch(node.buffer, node.index, node.dtype, Point::Use::read);
+    for (const Nest::Store &store : nest.stores)
+      prefetch(store.buffer, store.address, nest.nodes[store.value].dtype, Point::Use::write);
+  }
+
   Values emitStep(Point &point, const Pass &pass, ValueRange totals) {
+    if (&pass == prefetching)
+      prefetchNextRows(point);
     Values next;
     for (auto [node, total] : llvm::zip_equal(pass.reductions, totals)) {
       if (choice.twins > 1 && !next.empty())
