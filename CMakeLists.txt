@@ -17,6 +17,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(Python3 REQUIRED)
 include(cmake/Embed.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Sources.cmake)
 configure_file(cmake/version.h.in version.h)
 enable_testing()
 

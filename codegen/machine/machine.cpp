@@ -88,6 +88,12 @@ void Code::linkKernels(const Build &build) {
 }
 
 void Code::keepOnlyShellFunctions() {
+  // An executable keeps only its global symbols, and profilers should see the kernels' names.
+  for (Function &function : *code)
+    if (function.getName().starts_with("kernel")) {
+      function.setLinkage(GlobalValue::ExternalLinkage);
+      function.setDSOLocal(true);
+    }
   for (StringRef name :
        {"init", "init_shared", "create_shared", "load", "save", "save_all", "tensor_type", "state_type"})
     if (Function *function = code->getFunction(("gradc_" + name).str()))

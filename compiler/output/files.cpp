@@ -112,7 +112,7 @@ void checkLinkable(const Target &target) {
 std::string linkExecutable(StringRef object, bool withMpi) {
   Input inputs[] = {{"model.o", object}, {"shell.o", std::string_view(gradc_shell_object, gradc_shell_object_end)}};
   if (!withMpi)
-    return linkWithCc(inputs, {});
+    return linkWithCc(inputs, {"-Wl,--discard-all"});
   TemporaryFolder folder;
   folder.write("abi.h", std::string_view(gradc_mpi_header, gradc_mpi_header_end));
   return linkWithCc(inputs, {folder.write("ranks.c", std::string_view(gradc_mpi_source, gradc_mpi_source_end))},

@@ -3,17 +3,20 @@
 add_compile_options(-O2 -ffunction-sections -fdata-sections)
 add_subdirectory(formats)
 
-add_library(gradc_shell_options STATIC options.cpp text.cpp check/comparison.cpp check/golden.cpp check/verdicts.cpp)
+# The compiler shares these, to parse a command's options before it compiles.
+set(shared options.cpp text.cpp check/comparison.cpp check/golden.cpp check/verdicts.cpp)
+add_library(gradc_shell_options STATIC ${shared})
 target_link_libraries(gradc_shell_options PRIVATE gradc_formats)
 
-add_library(gradc_shell_objects OBJECT
-  batches.cpp checkpoint.cpp data.cpp main.cpp model.cpp order.cpp preview.cpp sizes.cpp state.cpp
-  commands/bench.cpp commands/info.cpp commands/run.cpp commands/train.cpp)
-target_sources(gradc_shell_objects PRIVATE profile/profile.cpp profile/recording.cpp profile/roofline.cpp)
-target_sources(gradc_shell_objects PRIVATE check/cases.cpp check/slopes.cpp commands/check.cpp)
-target_sources(gradc_shell_objects PRIVATE
-  training/keeper.cpp training/log.cpp training/plot.cpp training/progress.cpp training/ranks.cpp training/stepper.cpp
-  training/trainer.cpp training/validation.cpp)
+gradc_sources(all . check commands profile training)
+list(REMOVE_ITEM all ${shared})
+add_library(gradc_shell_objects OBJECT ${all})
+
+# Every executable holds the shell, so all but its loops over rows and elements is built for size.
+list(APPEND all ${shared})
+list(REMOVE_ITEM all batches.cpp order.cpp check/comparison.cpp profile/roofline.cpp training/stepper.cpp
+     training/trainer.cpp training/validation.cpp)
+set_source_files_properties(${all} PROPERTIES COMPILE_OPTIONS -Oz)
 
 set(shell ${PROJECT_BINARY_DIR}/runtime/shell.o)
 add_custom_command(

@@ -21,7 +21,7 @@ def same_files(a, b):
 
 
 def test_it_is_small_and_needs_only_the_c_library(iris):
-    assert iris.stat().st_size < 2_000_000
+    assert iris.stat().st_size < 1_500_000
     needed = re.findall(r"NEEDED.*\[(.*)\]", call("readelf", "--dynamic", iris).stdout)
     assert [name for name in needed if not name.startswith(("libc.so", "libm.so", "ld-linux"))] == []
 
