@@ -2,16 +2,13 @@ find_package(CLI11 REQUIRED)
 add_subdirectory(json)
 add_subdirectory(onnx)
 
-gradc_library(gradc_compiler SOURCES cache.cpp compile.cpp dump.cpp inference.cpp kernel_table.cpp load.cpp sizes.cpp
-                                     output/c_header.cpp output/c_interface.cpp output/files.cpp output/interface.cpp
-                                     output/interface_files.cpp output/weights_file.cpp training.cpp
-                                     output/casadi_functions.cpp output/casadi_interface.cpp
-                                     output/cpp_binding.cpp output/fortran_binding.cpp output/javascript_binding.cpp
+gradc_sources(sources . output)
+gradc_library(gradc_compiler SOURCES ${sources}
               USES gradc_json gradc_onnx gradc_passes gradc_codegen gradc_cuda gradc_machine gradc_formats)
 gradc_embed(gradc_compiler gradc_shell_object ${PROJECT_BINARY_DIR}/runtime/shell.o gradc_shell)
 gradc_embed(gradc_compiler gradc_mpi_source ${PROJECT_SOURCE_DIR}/runtime/mpi/ranks.c gradc_shell)
 gradc_embed(gradc_compiler gradc_mpi_header ${PROJECT_SOURCE_DIR}/runtime/mpi/abi.h gradc_shell)
 add_subdirectory(inspect)
 
-gradc_executable(gradc SOURCES against.cpp main.cpp USES gradc_inspect CLI11::CLI11)
-gradc_executable(gradc-opt SOURCES opt.cpp USES gradc_passes)
+gradc_executable(gradc SOURCES cli/against.cpp cli/main.cpp USES gradc_inspect CLI11::CLI11)
+gradc_executable(gradc-opt SOURCES cli/opt.cpp USES gradc_passes)

@@ -11,9 +11,5 @@ target_include_directories(gradc_onnx_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BIN
 target_compile_options(gradc_onnx_messages PRIVATE -w)
 target_link_libraries(gradc_onnx_messages PUBLIC protobuf::libprotobuf-lite)
 
-gradc_library(gradc_onnx
-  SOURCES evaluator.cpp importer.cpp initializers.cpp node.cpp onnx_file.cpp tensors.cpp training.cpp
-          ops/control.cpp ops/elementwise.cpp ops/indexing.cpp ops/layers.cpp ops/quantization.cpp ops/reductions.cpp
-          ops/sampling.cpp ops/sequences.cpp ops/shapes.cpp ops/signals.cpp ops/windows.cpp
-  USES gradc_json gradc_onnx_messages
-)
+gradc_sources(sources . ops)
+gradc_library(gradc_onnx SOURCES ${sources} USES gradc_json gradc_onnx_messages)

@@ -1,4 +1,4 @@
-#include "compiler/against.h"
+#include "compiler/cli/against.h"
 
 #include "codegen/machine/descriptor.h"
 #include "compiler/cache.h"

@@ -1,1 +1,0 @@
-gradc_library(gradc_element SOURCES ../element.cpp functions.cpp lanes.cpp USES gradc_ir)
