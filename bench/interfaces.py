@@ -53,7 +53,11 @@ def measure(gradc: Path, case: ModelCase, folder: Path) -> dict[str, float]:
     function = getattr(graph.compile(), entry)
     seconds["Python"] = seconds_per_call(lambda: function(*arrays), 1)
     if case.trains:
-        np.savez(folder / "data.npz", **{name: np.concatenate([x] * FED_BATCHES) for name, x in inputs.items()})
+        np.savez(
+            folder / "data.npz",
+            allow_pickle=False,
+            **{name: np.concatenate([x] * FED_BATCHES) for name, x in inputs.items()},
+        )
         start, _ = timed(output_of, program, "train", folder / "batch.npz", "--epochs", 0)
         epoch, _ = timed(output_of, program, "train", folder / "data.npz")
         saving, _ = timed(

@@ -26,7 +26,7 @@ std::vector<Sizes> combinationsOf(const SizeLists &lists) {
       throw UserError(llvm::formatv("gradc: error: --dim asks for more than {0} combinations of sizes, each of which "
                                     "would be compiled",
                                     mostSpecializations));
-    for (Sizes combination : std::exchange(all, {}))
+    for (const Sizes &combination : std::exchange(all, {}))
       for (int64_t size : sizes)
         all.emplace_back(combination)[name] = size;
   }

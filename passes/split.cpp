@@ -94,7 +94,8 @@ struct Cut {
 static std::optional<Cut> cutBySamples(ContractOp contract, const Label &first, int64_t length) {
   Equation equation = Equation::parse(contract.getEquation());
   int64_t results = contract.result().numel(), operands = 0;
-  for (auto [operand, letters] : {std::pair(contract.getLhs(), equation.lhs), {contract.getRhs(), equation.rhs}}) {
+  for (const auto &[operand, letters] :
+       {std::pair(contract.getLhs(), equation.lhs), {contract.getRhs(), equation.rhs}}) {
     if (product(shapeOf(operand).take_front(letters.find(first.letter))) > 1 || stateBehind(viewed(operand)))
       return std::nullopt;
     operands += std::min(product(shapeOf(operand)), product(shapeOf(viewed(operand))));
