@@ -110,6 +110,8 @@ static std::optional<Cut> cutBySamples(ContractOp contract, const Label &first, 
   for (int64_t parts = wanted; parts <= std::min(most, 2 * wanted); ++parts)
     if (first.size % parts == 0)
       return Cut{first, parts};
+  if (first.size % 2 == 0)
+    return Cut{first, divisorBetween(first.size, 2, wanted)};
   return Cut{first, 2, length == first.size ? 3 : 1};
 }
 

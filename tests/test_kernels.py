@@ -52,6 +52,21 @@ def test_contractions(gradc, tmp_path, target):
         assert_close(results[name], np.einsum(equation, *operands, optimize=True), name)
 
 
+def test_a_sum_over_samples_counts_each_once(gradc, tmp_path):
+    """Sizes with many divisors, few and none, against results from tiny to large. Sums of ones are exact."""
+    shapes = [(rows, *sides) for rows in (512, 568, 1006, 1009, 1155, 2 * 3001) for sides in ((133, 3), (100, 60))]
+    shapes += [(samples, 1500, 30, 8) for samples in range(2, 12)]
+    data, nodes = {}, []
+    for number, (*summed, m, n) in enumerate(shapes):
+        data |= {f"a{number}": np.ones((*summed, m), np.float32), f"b{number}": np.ones((*summed, n), np.float32)}
+        letters = "bk"[: len(summed)]
+        nodes.append(node(f"y{number}", "einsum", f"{letters}m,{letters}n->mn", [f"a{number}", f"b{number}"]))
+        nodes.append(node(f"z{number}", "sum", f"a{number}", list(range(len(summed)))))
+    results = evaluate(gradc, tmp_path / "samples", data, nodes)
+    for number, shape in enumerate(shapes):
+        assert {*results[f"y{number}"].flat, *results[f"z{number}"].flat} == {np.prod(shape[:-2])}, shape
+
+
 @pytest.mark.parametrize("sizes", [(2, 701, 757), (19, 241, 233)], ids=["long", "many"])
 def test_attention_by_tiles_matches_whole_scores(gradc, tmp_path, target, sizes):
     # The CPU keeps small scores whole. Neither length is a multiple of a tile.
