@@ -187,6 +187,21 @@ def test_steps_on_many_samples_match_unoptimised_ones(gradc, tmp_path):
         np.testing.assert_array_equal(state[name], alone[name], name)
 
 
+def test_lookups_in_a_scalar_parameter(gradc, tmp_path):
+    data = {"w": np.float32(1.5), "picks": np.array([2, 0, 2, 1])}
+    graph = {
+        "inputs": declared({"picks": data["picks"]}),
+        "parameters": {"w": {"shape": [], "value": 0}},
+        "nodes": [
+            node("_all", "expand", "w", [3, 5]),
+            node("_rows", "index_select", "_all", 0, "picks"),
+            node("y", "sum", "_rows"),
+        ],
+        "outputs": ["y"],
+    }
+    assert Program(gradc, tmp_path / "scalar", graph)(data)["y"] == 30
+
+
 def test_offsets_past_two_to_the_31(gradc, tmp_path):
     rows, width = 2**15 + 1, 2**16
     data = {"x": np.arange(rows).astype(np.int8)[:, None], "picks": np.array([0, 77, rows - 1])}

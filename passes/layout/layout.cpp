@@ -49,12 +49,13 @@ Layout layoutLike(StateOp parameter, Dims shape, SymbolTable &symbols) {
 void layOutTable(GatherOp gather, StateOp table, const DenseMap<Value, StateOp> &gradients,
                  const PassOptions &options) {
   Dims shape = table.getType().getShape();
+  if (!options.optimize || options.gpu || shape.size() != 2)
+    return;
   auto kernel = cast<KernelOp>(gather->getParentOp());
   bool trained = llvm::is_contained(llvm::make_second_range(gradients), table);
   bool columnsApart =
       llvm::none_of(kernel.getInner(), [&](int64_t axis) { return kernel.getExtents()[axis] == shape.back(); });
-  if (options.optimize && !options.gpu && trained && columnsApart && shape.size() == 2 &&
-      gather.getDims().back() >= 0 && shape[1] % 2 == 0 && shape[1] >= 32 &&
+  if (trained && columnsApart && gather.getDims().back() >= 0 && shape[1] % 2 == 0 && shape[1] >= 32 &&
       4 * gather.result().numel() >= product(shape))
     setLayout(table, {{0, 1}, shape[1] / 2});
 }
