@@ -8,6 +8,8 @@
 #include <numbers>
 
 using std::numbers::inv_sqrtpi;
+using std::numbers::ln10;
+using std::numbers::ln2;
 using std::numbers::sqrt2;
 
 namespace gradc {
@@ -20,8 +22,11 @@ Gradients FloorOp::backward(Tensor) { return {}; }
 Gradients RoundOp::backward(Tensor) { return {}; }
 Gradients SqrtOp::backward(Tensor grad) { return {grad / (2 * result())}; }
 Gradients ExpOp::backward(Tensor grad) { return {grad * result()}; }
+Gradients Exp2Op::backward(Tensor grad) { return {grad * result() * ln2}; }
 Gradients Expm1Op::backward(Tensor grad) { return {grad * (result() + 1)}; }
 Gradients LogOp::backward(Tensor grad) { return {grad / operand()}; }
+Gradients Log2Op::backward(Tensor grad) { return {grad / (operand() * ln2)}; }
+Gradients Log10Op::backward(Tensor grad) { return {grad / (operand() * ln10)}; }
 Gradients Log1pOp::backward(Tensor grad) { return {grad / (operand() + 1)}; }
 Gradients TanhOp::backward(Tensor grad) { return {grad * (1 - square(result()))}; }
 Gradients ErfOp::backward(Tensor grad) { return {grad * (2 * inv_sqrtpi) * exp(-square(operand()))}; }
@@ -263,8 +268,12 @@ Gradients ExtremeOp::backward(Tensor grad) {
 Gradients ConvolveOp::backward(Tensor grad) {
   WindowContraction contraction(*this);
   Sliding back = contraction.sliding.transposed(shapeOf(getWeight()).drop_front(2));
-  return {convolve(grad, transposedWeight(operand(1), getGroups()), operand(0).shape(), back, getGroups()),
-          contraction.weightGradient(grad)};
+  Tensor forInput = convolve(grad, transposedWeight(operand(1), getGroups()), operand(0).shape(), back, getGroups());
+  if (product(getSpacings()) <= product(getStrides()))
+    return {forInput, contraction.weightGradient(grad)};
+  // The input is spread among zeros. The way back pairs the same elements, and multiplies none of those.
+  WindowContraction backwards(forInput.value().getDefiningOp<ConvolveOp>());
+  return {forInput, transposedWeight(backwards.weightGradient(operand(0)), getGroups())};
 }
 
 } // namespace gradc

@@ -21,6 +21,7 @@ POINTWISE = {
     "Floor": ["floor(x * 3) * x"],
     "Round": ["round(x * 3) * x"],
     **{name: [f"{name.lower()}(x)"] for name in ["Sqrt", "Exp", "Expm1", "Log", "Log1p", "Tanh", "Erf", "Erfc"]},
+    **{name: [f"{name.lower()}(x)"] for name in ["Exp2", "Log2", "Log10"]},
     **{name: [f"{name.lower()}(_s)"] for name in ["Sin", "Cos", "Asin", "Acos", "Sinh", "Cosh", "Asinh", "Atanh"]},
     **{name: [f"{name.lower()}(_s)"] for name in ["Relu", "Sigmoid", "Softplus", "Gelu"]},
     **{name: [f"{name.lower()}(x, _y)"] for name in ["Add", "Sub", "Mul", "Pow", "Atan2", "Hypot", "LogAddExp"]},

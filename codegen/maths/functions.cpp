@@ -8,7 +8,7 @@
 namespace gradc::maths {
 namespace {
 
-using std::numbers::ln2, std::numbers::log2e, std::numbers::pi;
+using std::numbers::ln2, std::numbers::log10e, std::numbers::log2e, std::numbers::pi;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double notANumber = std::numeric_limits<double>::quiet_NaN();
 
@@ -120,6 +120,12 @@ Split split(Lanes x) {
   return {(bits - ((biased - bias) << fraction)).asFloat(), select((x > 0) & (x < infinity), exponent, special)};
 }
 
+/// log(1 + f) = 2 atanh(s), and 2 s = f - s f, which keeps the division's error out of the leading term.
+Lanes logNearOne(Lanes mantissa) {
+  Lanes f = mantissa - 1, s = f / (mantissa + 1), square = s * s;
+  return multiplyAdd(s, multiplyAdd(square, polynomial(square, fitted::log), -f), f);
+}
+
 /// log(x) for a finite x above zero, with about ten more bits than a float has.
 Pair preciseLog(Lanes x) {
   auto [mantissa, exponent] = split(x);
@@ -208,6 +214,12 @@ Lanes exp(Lanes x) {
   return scale(multiplyAdd(r, polynomial(r, fitted::exp), 1), n);
 }
 
+Lanes exp2(Lanes x) {
+  x = clamp(x, expLimit(x) * 1.5);
+  Lanes n = Whole(x, 1).value;
+  return scale(expm1NearZero((x - n) * ln2) + 1, n);
+}
+
 Lanes expm1(Lanes x) {
   Lanes clamped = atLeast(atMost(x, x.pick(89, 710)), -40);
   // Half the power of two, since the whole may overflow where the result does not.
@@ -255,9 +267,19 @@ Lanes normalTail(Lanes x) {
 
 Lanes log(Lanes x) {
   auto [mantissa, exponent] = split(x);
-  // log(1 + f) = 2 atanh(s), and 2 s = f - s f, which keeps the division's error out of the leading term.
-  Lanes f = mantissa - 1, s = f / (mantissa + 1), square = s * s;
-  return multiplyAdd(exponent, ln2, multiplyAdd(s, multiplyAdd(square, polynomial(square, fitted::log), -f), f));
+  return multiplyAdd(exponent, ln2, logNearOne(mantissa));
+}
+
+Lanes log2(Lanes x) {
+  auto [mantissa, exponent] = split(x);
+  return multiplyAdd(logNearOne(mantissa), log2e, exponent);
+}
+
+Lanes log10(Lanes x) {
+  auto [mantissa, exponent] = split(x);
+  // log10(2) in two pieces, of which the first has exact multiples. The sum then rounds to a power of ten's exponent.
+  constexpr double high = 1233.0 / 4096, low = 4.605038981195214e-06;
+  return multiplyAdd(exponent, high, multiplyAdd(exponent, low, logNearOne(mantissa) * log10e));
 }
 
 Lanes log1p(Lanes x) {

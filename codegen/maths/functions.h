@@ -6,6 +6,7 @@
 namespace gradc::maths {
 
 Lanes exp(Lanes x);
+Lanes exp2(Lanes x);
 Lanes expm1(Lanes x);
 Lanes tanh(Lanes x);
 Lanes erf(Lanes x);
@@ -13,6 +14,8 @@ Lanes erfc(Lanes x);
 /// See graph.normal_tail.
 Lanes normalTail(Lanes x);
 Lanes log(Lanes x);
+Lanes log2(Lanes x);
+Lanes log10(Lanes x);
 Lanes log1p(Lanes x);
 Lanes pow(Lanes x, Lanes y);
 Lanes sin(Lanes x);

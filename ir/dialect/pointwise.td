@@ -10,8 +10,11 @@ def FloorOp : UnaryOp<"floor", "The nearest whole number at or below x", FloatTe
 def RoundOp : UnaryOp<"round", "The nearest whole number, ties to even", FloatTensor>;
 def SqrtOp : MathOp<"sqrt", "The square root">;
 def ExpOp : MathOp<"exp", "e^x">;
+def Exp2Op : MathOp<"exp2", "2^x, exact for a whole x">;
 def Expm1Op : MathOp<"expm1", "e^x - 1">;
 def LogOp : MathOp<"log", "The natural logarithm">;
+def Log2Op : MathOp<"log2", "The logarithm to base 2, exact at its powers">;
+def Log10Op : MathOp<"log10", "The logarithm to base 10, exact at its powers">;
 def Log1pOp : MathOp<"log1p", "log(1 + x)">;
 def TanhOp : MathOp<"tanh", "The hyperbolic tangent">;
 def ErfOp : MathOp<"erf", "The error function">;

@@ -1,6 +1,5 @@
 #include "ir/library/support/ops.h"
 
-#include <cmath>
 #include <numbers>
 
 using std::numbers::ln2;
@@ -19,26 +18,15 @@ Tensor rsqrt(Tensor input) {
 }
 Tensor hypot(Tensor input, Tensor other) { return function<HypotOp>(input, other); }
 Tensor exp(Tensor input) { return function<ExpOp>(input); }
-Tensor exp2(Tensor input) { return pow(2.0, input); }
+Tensor exp2(Tensor input) { return function<Exp2Op>(input); }
 Tensor expm1(Tensor input) { return function<Expm1Op>(input); }
 Tensor ldexp(Tensor input, Tensor other) {
   return real([](Tensor x, Tensor exponent) { return x * exp2(exponent); }, input, other);
 }
 Tensor log(Tensor input) { return function<LogOp>(input); }
 Tensor log1p(Tensor input) { return function<Log1pOp>(input); }
-
-/// Exact at the powers of `base`, so that rounding the result down counts digits.
-static Tensor logarithm(Tensor input, double base) {
-  return real(
-      [&](Tensor x) {
-        Tensor near = log(x) / std::log(base), whole = round(near);
-        return surrogate(where((pow(base, whole) == x) & (abs(near - whole) < 1e-4), whole, near), near);
-      },
-      input);
-}
-
-Tensor log2(Tensor input) { return logarithm(input, 2); }
-Tensor log10(Tensor input) { return logarithm(input, 10); }
+Tensor log2(Tensor input) { return function<Log2Op>(input); }
+Tensor log10(Tensor input) { return function<Log10Op>(input); }
 Tensor logaddexp(Tensor input, Tensor other) { return function<LogAddExpOp>(input, other); }
 Tensor logaddexp2(Tensor input, Tensor other) {
   return real([](Tensor a, Tensor b) { return logaddexp(a * ln2, b * ln2) / ln2; }, input, other);

@@ -11,7 +11,7 @@ from support.programs import evaluate
 
 LIMIT = 4
 SAMPLES = 8192
-UNARY = ["exp", "expm1", "log", "log1p", "tanh", "erf", "erfc", "sin", "cos", "sqrt"]
+UNARY = ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh", "erf", "erfc", "sin", "cos", "sqrt"]
 BINARY = {"pow": np.power, "atan2": np.arctan2, "fmod": np.fmod}
 # This machine's own instructions, then AVX2 with FMA, then SSE2.
 CPUS = [[], ["--cpu", "haswell"], ["--cpu", "x86-64"]] if platform.machine() == "x86_64" else [[]]
@@ -98,6 +98,20 @@ def test_whole_powers_are_exact(gradc, tmp_path, dtype):
     assert powers.tolist() == [x**y for x, y in pairs]
 
 
+@pytest.mark.parametrize("cpu", CPUS, ids=str)
+def test_powers_of_two_and_ten_have_whole_logarithms(gradc, tmp_path, cpu):
+    data, nodes, expected = {}, [], {}
+    for dtype, bits, digits in (("float32", (-149, 128), (-37, 39)), ("float64", (-1074, 1024), (-307, 309))):
+        whole = np.arange(*bits).astype(dtype)
+        twos, tens = np.ldexp(np.ones_like(whole), np.arange(*bits)), [float(f"1e{n}") for n in range(*digits)]
+        cases = {"exp2": (whole, twos), "log2": (twos, whole), "log10": (tens, range(*digits))}
+        for op, (given, wanted) in cases.items():
+            data[f"x_{op}_{dtype}"], expected[f"{op}_{dtype}"] = np.array(given, dtype), np.array(wanted, dtype)
+            nodes.append(node(f"{op}_{dtype}", op, f"x_{op}_{dtype}"))
+    for name, actual in evaluate(gradc, tmp_path / "whole", data, nodes, *cpu).items():
+        np.testing.assert_array_equal(actual, expected[name], name)
+
+
 def test_bits_do_not_depend_on_the_length_of_a_vector(gradc, tmp_path):
     values = np.float32([0.3, -7.25, 1e-41, 3e7, 88.5, 1.75, -0.001] * 37)
     lengths = [1, 2, 7, len(values)]
@@ -153,7 +167,7 @@ def test_integer_edges_neither_trap_nor_differ_from_numpy(gradc, tmp_path):
 
 
 DERIVED = {f"a{name}": getattr(np, f"arc{name}") for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]}
-DERIVED |= {name: getattr(np, name) for name in ["tan", "sinh", "cosh", "exp2", "log2", "log10"]}
+DERIVED |= {name: getattr(np, name) for name in ["tan", "sinh", "cosh"]}
 DERIVED |= {"rsqrt": lambda x: 1 / np.sqrt(x), "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
 DERIVED |= {"logsigmoid": lambda x: -np.logaddexp(0, -x)}
 
