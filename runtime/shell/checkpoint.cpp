@@ -182,6 +182,7 @@ void Checkpoint::save(const std::string &path) const {
 
   settle(path);
   formats::writeArchive(pendingPath(path), arrays, metadata);
+  formats::copyPermissions(resumePath(path), pendingPath(path));
   try {
     formats::syncFolderOf(path);
     formats::writeArchive(path, weights, {{"format", "pt"}}); // Hugging Face's loaders ask for this key.

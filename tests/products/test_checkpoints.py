@@ -159,6 +159,15 @@ def test_no_file_overwrites_another(train, arguments):
     assert contents("rows.npz", "held.npz", "saved", "saved.resume") == before
 
 
+def test_a_private_checkpoint_stays_private(iris, flowers):
+    command, files = (iris, "train", flowers / "rows.npz", "--save", "w.npz"), [Path("w.npz"), Path("w.npz.resume")]
+    call(*command)
+    for file in files:
+        file.chmod(0o600)
+    call(*command, "--resume", "w.npz")
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o600, 0o600]
+
+
 def test_an_update_that_ruins_the_weights_is_not_saved(iris, flowers):
     """The weights are still finite after it, and no step follows that would show their loss."""
     train = iris, "train", flowers / "batch.npz", "--save", "saved"

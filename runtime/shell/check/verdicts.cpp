@@ -55,12 +55,7 @@ void Verdicts::judge(const std::string &name, const std::function<Verdict()> &te
 
 void Verdicts::conclude() const {
   if (options.junit)
-    formats::within(*options.junit, [&] {
-      std::string text = junit();
-      formats::AtomicFile file(*options.junit);
-      file.write(text.data(), text.size());
-      file.commit();
-    });
+    formats::writeText(*options.junit, junit());
   if (options.json)
     printLine(json());
   if (count(Verdict::failed) > 0)

@@ -34,14 +34,6 @@ int64_t warmUp(Call &call) {
   return count;
 }
 
-void writeText(const std::string &path, const std::string &text) {
-  formats::within(path, [&] {
-    formats::AtomicFile file(path);
-    file.write(text.data(), text.size());
-    file.commit();
-  });
-}
-
 } // namespace
 
 void bench(const Options &options) {
@@ -76,7 +68,7 @@ void bench(const Options &options) {
   if (profiles)
     profile.emplace(call, options.threads);
   if (options.trace)
-    writeText(*options.trace, profile->trace());
+    formats::writeText(*options.trace, profile->trace());
   if (options.json) {
     Members members{{"entry", formats::quoteJson(entry.name)},
                     {"seconds", jsonNumber(median)},

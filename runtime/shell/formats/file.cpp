@@ -63,6 +63,8 @@ AtomicFile::AtomicFile(const std::string &path, bool executable) : path(path), t
   descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, executable ? 0777 : 0666);
   if (descriptor < 0)
     failWithErrno("cannot write");
+  if (!executable)
+    copyPermissions(path, temporary);
 }
 
 AtomicFile::~AtomicFile() {
@@ -90,6 +92,20 @@ void AtomicFile::commit() {
   if (fsync(descriptor) != 0 || close(std::exchange(descriptor, -1)) != 0 ||
       std::rename(temporary.c_str(), path.c_str()) != 0)
     failWithErrno("cannot write");
+}
+
+void copyPermissions(const std::string &model, const std::string &path) {
+  // Its owner must still be able to fill it.
+  if (struct stat status{}; stat(model.c_str(), &status) == 0)
+    chmod(path.c_str(), (status.st_mode & ACCESSPERMS) | S_IRUSR | S_IWUSR);
+}
+
+void writeText(const std::string &path, std::string_view text) {
+  within(path, [&] {
+    AtomicFile file(path);
+    file.write(text.data(), text.size());
+    file.commit();
+  });
 }
 
 void checkWritable(const std::string &path) {

@@ -20,7 +20,8 @@ Bytes mapFile(const std::string &path);
 /// Whether `path` ends in `extension`, in either case.
 bool hasExtension(std::string_view path, std::string_view extension);
 
-/// A file that takes its name, whole and on the disk, only when it is committed.
+/// A file that takes its name, whole and on the disk, only when it is committed. One that is no program keeps the
+/// permissions of the file that it replaces.
 class AtomicFile {
 public:
   explicit AtomicFile(const std::string &path, bool executable = false);
@@ -39,6 +40,12 @@ private:
   std::string temporary;
   int descriptor;
 };
+
+/// Gives `path` the permissions of `model`, if that exists.
+void copyPermissions(const std::string &model, const std::string &path);
+
+/// Its error has the file's name.
+void writeText(const std::string &path, std::string_view text);
 
 /// Raises the error, with the file's name, that writing `path` would.
 void checkWritable(const std::string &path);

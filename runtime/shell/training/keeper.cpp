@@ -141,12 +141,7 @@ void Keeper::writeLog() {
 void Keeper::drawPlot() {
   if (!options.plot || plotted == position->history->size())
     return;
-  std::string svg = plot(*position->history);
-  formats::within(*options.plot, [&] {
-    formats::AtomicFile file(*options.plot);
-    file.write(svg.data(), svg.size());
-    file.commit();
-  });
+  formats::writeText(*options.plot, plot(*position->history));
   plotted = position->history->size();
 }
 
