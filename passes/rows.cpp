@@ -5,51 +5,29 @@
 // An op turns the claim about its result into one about each operand. Whatever it has no rule for ends the proof.
 #include "passes/rows.h"
 
-#include "ir/primitives.h"
 #include "ir/sizes.h"
+#include "passes/autodiff/samples.h"
 #include "passes/passes.h"
-
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
 namespace gradc {
 namespace {
 
+using autodiff::strideOf;
+
 constexpr int64_t noRows = -1;
 /// An axis or `noRows`; or nothing, if rows would mix or move.
 using Axis = std::optional<int64_t>;
 
-int64_t strideOf(Dims shape, int64_t axis) { return product(shape.drop_front(axis + 1)); }
-Axis onlyIf(bool holds, int64_t axis) { return holds ? Axis(axis) : std::nullopt; }
-
-int64_t positionIn(const auto &range, auto value) {
-  auto found = llvm::find(range, value);
-  return found == range.end() ? noRows : found - range.begin();
-}
-
 /// The axis of `operand` that `axis` of its op's result comes from.
 Axis sourceAxis(OpOperand &operand, int64_t axis) {
+  for (int64_t dim : llvm::seq(Tensor(operand.get()).rank()))
+    if (autodiff::resultDim(operand, dim) == axis)
+      return dim;
   Operation *op = operand.getOwner();
-  Tensor input = operand.get(), result = op->getResult(0);
-  bool first = operand.getOperandNumber() == 0;
-  auto isWhole = [&](auto part) { return part.getStarts()[axis] == 0 && input.size(axis) == result.size(axis); };
-  return llvm::TypeSwitch<Operation *, Axis>(op)
-      .Case([&](BroadcastOp view) { return positionIn(view.getDims(), axis); })
-      .Case([&](TransposeOp view) { return view.getPermutation()[axis]; })
-      .Case<SliceOp, PadOp>([&](auto view) { return onlyIf(view.getSteps()[axis] == 1 && isWhole(view), axis); })
-      .Case([&](InsertOp insert) { return onlyIf(isWhole(insert), axis); })
-      .Case<WindowOp, ScanOp>([&](auto along) { return onlyIf(along.getDim() != axis && axis < input.rank(), axis); })
-      .Case([&](ReduceOp reduce) { return prim::otherDims(input.rank(), reduce.getDims())[axis]; })
-      .Case([&](ContractOp contract) {
-        Equation equation = Equation::parse(contract.getEquation());
-        return positionIn(first ? equation.lhs : equation.rhs, equation.result[axis]);
-      })
-      .Case([&](GatherOp gather) { return first ? positionIn(gather.getDims(), axis) : axis; })
-      .Case([&](ScatterOp scatter) {
-        return onlyIf(scatter.getDims()[axis] >= 0, first ? axis : scatter.getDims()[axis]);
-      })
-      .Default([&](Operation *) { return onlyIf(op->hasTrait<Pointwise>(), axis); });
+  bool servesAllRows = isa<BroadcastOp, ContractOp, GatherOp>(op);
+  return servesAllRows ? Axis(noRows) : std::nullopt;
 }
 
 /// The one element that fills `value`, or null. A front end may have folded it at one size, and not at the other.

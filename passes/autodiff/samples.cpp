@@ -12,7 +12,6 @@ namespace {
 
 using MaybeDim = std::optional<int64_t>;
 
-int64_t strideOf(Dims shape, int64_t dim) { return product(shape.drop_front(dim + 1)); }
 MaybeDim onlyIf(bool holds, int64_t dim) { return holds ? MaybeDim(dim) : std::nullopt; }
 
 MaybeDim positionIn(const auto &range, auto value) {
@@ -20,16 +19,18 @@ MaybeDim positionIn(const auto &range, auto value) {
   return onlyIf(found != range.end(), found - range.begin());
 }
 
-/// The dimension of the result that `dim` of `operand` becomes, if the op does not move or mix elements along it.
-MaybeDim follow(OpOperand &operand, int64_t dim) {
+} // namespace
+
+MaybeDim resultDim(OpOperand &operand, int64_t dim) {
   Operation *op = operand.getOwner();
   Tensor input = operand.get(), result = op->getResult(0);
   bool first = operand.getOperandNumber() == 0;
+  auto isWhole = [&](auto part) { return part.getStarts()[dim] == 0 && input.size(dim) == result.size(dim); };
   return llvm::TypeSwitch<Operation *, MaybeDim>(op)
       .Case([&](BroadcastOp view) { return view.getDims()[dim]; })
       .Case([&](TransposeOp view) { return positionIn(view.getPermutation(), dim); })
-      .Case<SliceOp, PadOp>(
-          [&](auto view) { return onlyIf(view.getSteps()[dim] == 1 && input.size(dim) == result.size(dim), dim); })
+      .Case<SliceOp, PadOp>([&](auto view) { return onlyIf(view.getSteps()[dim] == 1 && isWhole(view), dim); })
+      .Case([&](InsertOp insert) { return onlyIf(isWhole(insert), dim); })
       .Case<WindowOp, ConcatOp, ScanOp>([&](auto along) { return onlyIf(along.getDim() != dim, dim); })
       .Case([&](ReduceOp reduce) { return positionIn(prim::otherDims(input.rank(), reduce.getDims()), dim); })
       .Case([&](ContractOp contract) {
@@ -41,8 +42,6 @@ MaybeDim follow(OpOperand &operand, int64_t dim) {
       .Case([&](ConvolveOp) { return onlyIf(first && dim == 0, dim); })
       .Default([&](Operation *) { return onlyIf(isElementwise(op), dim); });
 }
-
-} // namespace
 
 bool SampleTracker::track(Block &block) {
   return llvm::all_of(block.without_terminator(), [&](Operation &op) { return track(op); });
@@ -72,7 +71,7 @@ bool SampleTracker::trackOperand(OpOperand &operand) {
   if (isa<ReshapeOp>(operand.getOwner()))
     return forward(operand.get(), result);
   std::optional<Place> place = placeIn(operand.get());
-  MaybeDim to = place ? follow(operand, place->dim) : std::nullopt;
+  MaybeDim to = place ? resultDim(operand, place->dim) : std::nullopt;
   return to && assign(result, place->stride * strideOf(shapeOf(result), *to));
 }
 

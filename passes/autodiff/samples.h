@@ -6,6 +6,11 @@
 
 namespace gradc::autodiff {
 
+inline int64_t strideOf(Dims shape, int64_t dim) { return product(shape.drop_front(dim + 1)); }
+
+/// The dimension of the result that `dim` of `operand` becomes, if the op does not move or mix elements along it.
+std::optional<int64_t> resultDim(mlir::OpOperand &operand, int64_t dim);
+
 /// Each method that returns a bool returns false once samples may have mixed. It knows no composite but elementwise
 /// ones and convolution.
 struct SampleTracker {
