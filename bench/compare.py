@@ -31,11 +31,9 @@ def compile_and_measure(workload: Workload, options: argparse.Namespace) -> Row:
     return row
 
 
-def fma_peak(folder: Path, cpu: str | None) -> float:
+def fma_peak(workload: Workload) -> float:
     """GFLOP/s in float32, on all threads."""
-    flags = ["-O2", f"-march={cpu or 'native'}", "-ffp-contract=fast", "-pthread"]
-    output_of("cc", *flags, HERE / "peak.c", "-o", folder / "peak")
-    return float(output_of(folder / "peak", THREADS))
+    return float(json.loads(output_of(workload.folder / "model", "bench", "--profile", "--json"))["limits"]["gflops"])
 
 
 def main() -> None:
@@ -62,9 +60,7 @@ def main() -> None:
             workload = Workload(name, Path(folder), graph, precision=options.precision)
             row = rows[name] = compile_and_measure(workload, options)
             if name == "matmul_forward":
-                peak = report["peak_gflops"] = max(
-                    fma_peak(workload.folder, options.cpu) for _ in range(options.rounds)
-                )
+                peak = report["peak_gflops"] = max(fma_peak(workload) for _ in range(options.rounds))
                 rate = 2e-9 * math.prod(workload.shape("a")) * workload.shape("b")[1] / row.seconds["gradc"]
                 notes.append(f"{name} reaches {rate:.0f} GFLOP/s, {rate / peak:.0%} of the FMA peak of {peak:.0f}.")
         memory = ("" if size is None else f"{size / 1e3:,.1f}" for size in (row.arena_bytes, row.eager_bytes))

@@ -1,6 +1,7 @@
 #include "runtime/shell/profile/roofline.h"
 
 #include "runtime/shell/formats/array.h"
+#include "runtime/shell/model.h"
 #include "runtime/shell/stopwatch.h"
 
 #include <algorithm>
@@ -56,13 +57,17 @@ template <int width>
   return 3.0 * width * count * passes;
 }
 
+/// With the instructions that the model was compiled for.
 Loops widestLoops() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f"))
+  auto uses = [](std::string_view feature) {
+    return std::ranges::count(program().needs, feature, &abi::Feature::name);
+  };
+  if (uses("avx512f"))
     return {[]() __attribute__((target("avx512f"), min_vector_width(512))) { return multiplyAndAdd<64>(); },
             [](std::byte *memory, int64_t bytes)
                 __attribute__((target("avx512f"), min_vector_width(512))) { return accumulate<64>(memory, bytes); }};
-  if (__builtin_cpu_supports("fma"))
+  if (uses("fma"))
     return {[]() __attribute__((target("fma"))) { return multiplyAndAdd<32>(); },
             [](std::byte *memory, int64_t bytes)
                 __attribute__((target("fma"))) { return accumulate<32>(memory, bytes); }};
