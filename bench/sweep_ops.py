@@ -29,6 +29,8 @@ class OpCase:
     results: int = 1
     dtype: str = "float32"
     gradient: bool = False
+    # The range of its floats.
+    between: tuple[float, float] = (0.1, 0.9)
     peers = ("eager", "xla")
 
     def arrays(self) -> Arrays:
@@ -37,7 +39,7 @@ class OpCase:
         return {
             name: random.integers(spec[1], size=spec[0])
             if isinstance(spec[0], tuple)
-            else random.uniform(0.1, 0.9, spec).astype(self.dtype)
+            else random.uniform(*self.between, spec).astype(self.dtype)
             for name, spec in self.inputs.items()
         }
 
@@ -113,12 +115,10 @@ def named(path: str, *args: Any, **kwargs: Any) -> Callable[..., Any]:
     return lambda jax, *inputs: attrgetter(path)(jax)(*inputs, *args, **kwargs)
 
 
-def listed_functions() -> list[str]:
-    """The maths functions and activations in the table of ops that need no more than one tensor."""
+def listed_functions(*headings: str) -> list[str]:
+    """The ops under these headings of the table of ops that need no more than one tensor."""
     sections = (Path(__file__).parents[1] / "docs/ops.md").read_text().split("\n## ")
-    text = "".join(
-        section for section in sections if section.startswith(("Activation", "Elementwise roots", "Special"))
-    )
+    text = "".join(section for section in sections if section.startswith(headings))
     names = re.findall(r"^\| `(\w+)\(input: Tensor(?:, \w+: [^=,]+ = [^,)]+)*\)`", text, re.MULTILINE)
     return [name for name in dict.fromkeys(names) if name not in ("rrelu", "glu")]
 
@@ -127,8 +127,10 @@ def elementwise(shape: tuple[int, ...]) -> Iterator[OpCase]:
     twins = {op: named(f"numpy.{op}") for op in ("exp", "log", "sqrt", "sin", "tanh")}
     twins |= {op: named(f"nn.{op}") for op in ("relu", "sigmoid", "silu", "softplus", "mish")}
     twins |= {"gelu": named("nn.gelu", approximate=False), "lgamma": named("lax.lgamma")}
-    for op in listed_functions() if shape == SIZES["odd"] else twins:
-        yield OpCase(op, ["x"], {"x": shape}, twins.get(op))
+    activations = listed_functions("Activation")
+    for op in activations + listed_functions("Elementwise roots", "Special") if shape == SIZES["odd"] else twins:
+        case = OpCase(op, ["x"], {"x": shape}, twins.get(op))
+        yield replace(case, between=(-2, 2)) if op in activations else case
     for op, twin in {"add": "add", "div": "divide", "pow": "power", "maximum": "maximum"}.items():
         yield OpCase(op, ["x", "z"], {"x": shape, "z": shape}, named(f"numpy.{twin}"))
     yield OpCase("mse_loss", ["x", "z"], {"x": shape, "z": shape}, lambda jax, x, z: ((x - z) ** 2).mean())
