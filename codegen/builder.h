@@ -19,6 +19,7 @@ public:
 
   /// An int64.
   mlir::Value integer(int64_t value) { return integerLike(getI64Type(), value); }
+  mlir::Value always() { return integerLike(getI1Type(), 1); }
   /// `type` may be a vector.
   mlir::Value integerLike(mlir::Type type, int64_t value);
   mlir::Value add(mlir::Value a, mlir::Value b);

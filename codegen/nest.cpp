@@ -50,10 +50,8 @@ SmallVector<int> Nest::axesInOrder(bool inner) const {
   SmallVector<int> found = axesWhere([&](const Axis &axis) { return axis.inner == inner; });
   auto distance = [&](int axis) {
     int64_t sum = 0;
-    for (const Node &node : nodes)
-      sum += node.kind == Kind::load ? std::abs(node.index.factorOf(axis)) : 0;
-    for (const Store &store : stores)
-      sum += std::abs(store.address.factorOf(axis));
+    for (const Stream &stream : streams())
+      sum += std::abs(stream.address.factorOf(axis));
     return sum;
   };
   if (!inner || !sequential)
@@ -66,6 +64,16 @@ SmallVector<int> Nest::axesInOrder(LabelRole role, int load) const {
   auto distance = [&](int axis) { return std::abs(stride(nodes[load].index, axis).value_or(maxElements)); };
   llvm::stable_sort(found, [&](int a, int b) { return distance(a) > distance(b); });
   return found;
+}
+
+std::vector<Nest::Stream> Nest::streams() const {
+  std::vector<Stream> all;
+  for (const Node &node : nodes)
+    if (node.kind == Kind::load)
+      all.push_back({node.buffer, node.index, node.dtype, false});
+  for (const Store &store : stores)
+    all.push_back({store.buffer, store.address, nodes[store.value].dtype, true});
+  return all;
 }
 
 bool Nest::writesState() const {

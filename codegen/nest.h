@@ -76,6 +76,14 @@ struct Nest {
     bool overwrites = false;
   };
 
+  /// A load or a store.
+  struct Stream {
+    int buffer;
+    const Index &address;
+    DType dtype;
+    bool writes;
+  };
+
   IndexSpace space;
   std::vector<Axis> axes;
   std::vector<Buffer> buffers;
@@ -104,6 +112,7 @@ struct Nest {
   llvm::SmallVector<int> axesInOrder(bool inner) const;
   /// The axes of this role, from the slowest in the memory that `load` reads to the fastest.
   llvm::SmallVector<int> axesInOrder(LabelRole role, int load) const;
+  std::vector<Stream> streams() const;
   bool writesState() const;
   int64_t points(llvm::ArrayRef<int> over) const;
 };

@@ -186,7 +186,17 @@ int Point::alignmentOf(int buffer, const Index &address, DType dtype) const {
 Value Point::load(int buffer, const Index &address, DType dtype, Value guard) {
   Type element = b->elements.memoryType(dtype);
   std::optional<int64_t> stride = laneStride(address);
-  if (!stride || std::abs(*stride) > widestSpan || (guard && isa<VectorType>(guard.getType())))
+  bool masked = guard && isa<VectorType>(guard.getType());
+  if (masked && stride == -1) {
+    int64_t last = currentLanes.active - 1;
+    auto reversed = [&](Value lanes) {
+      return b->shuffle(lanes, lanes, currentLanes.width,
+                        [&](int64_t lane) { return std::max<int64_t>(last - lane, 0); });
+    };
+    Value lowest = b->advance(buffers[buffer], element, offset(address - last));
+    return b->elements.fromMemory(reversed(b->load(lowest, element, currentLanes, reversed(guard))), dtype);
+  }
+  if (!stride || std::abs(*stride) > widestSpan || masked)
     return b->elements.fromMemory(b->load(pointers(buffer, address, element), element, currentLanes, guard), dtype);
 
   int64_t reach = (currentLanes.active - 1) * *stride, lowest = std::min<int64_t>(reach, 0);
@@ -217,13 +227,13 @@ void Point::store(ArrayRef<const Nest::Store *> stores) {
   }
 }
 
-void Point::prefetch(int buffer, const Index &address, DType dtype, int64_t elements, Use use) {
+void Point::prefetch(const Nest::Stream &stream, int64_t elements, bool later) {
   constexpr int64_t cacheLine = 64;
-  Type element = b->elements.memoryType(dtype);
-  Value start = b->advance(buffers[buffer], element, offset(address));
-  for (int64_t next = 0; next < elements; next += cacheLine / abi::sizeOf(dtype))
-    LLVM::Prefetch::create(*b, b->advance(start, element, b->integer(next)), use == Use::write,
-                           /*hint=*/use == Use::later ? 2 : 3, /*cache=*/1);
+  Type element = b->elements.memoryType(stream.dtype);
+  Value start = b->advance(buffers[stream.buffer], element, offset(stream.address));
+  for (int64_t next = 0; next < elements; next += cacheLine / abi::sizeOf(stream.dtype))
+    LLVM::Prefetch::create(*b, b->advance(start, element, b->integer(next)), stream.writes, /*hint=*/later ? 2 : 3,
+                           /*cache=*/1);
 }
 
 } // namespace gradc

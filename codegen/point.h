@@ -44,10 +44,8 @@ public:
   mlir::Value offset(const Index &index);
   /// One pointer if the lanes are consecutive, and otherwise a vector.
   mlir::Value pointers(int buffer, const Index &address, mlir::Type element);
-  /// What is to be read `later` goes only as far as the second-level cache.
-  enum class Use { read, write, later };
-  /// Asks the cache for `elements` elements, from `address` on.
-  void prefetch(int buffer, const Index &address, DType dtype, int64_t elements, Use use);
+  /// Asks the cache for `elements` elements from here on. What is read `later` goes only to the second-level cache.
+  void prefetch(const Nest::Stream &stream, int64_t elements, bool later = false);
 
 private:
   mlir::Value compute(int node);

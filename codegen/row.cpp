@@ -27,7 +27,7 @@ std::vector<RowPass> passesOverRow(const Nest &nest) {
     // The old value must last for every pass.
     RowPass &pass = store.overwrites ? passes.back() : passFor(store.value);
     pass.stores.push_back(&store);
-    if (nest.nodes[store.value].kind != Nest::Kind::scan)
+    if (llvm::none_of(pass.reductions, [&](int node) { return nest.nodes[node].kind == Nest::Kind::scan; }))
       pass.needs.push_back(store.value);
     llvm::append_range(pass.needs, nest.pickersOf(store.address));
   }

@@ -25,6 +25,8 @@ void rewriteOps(Operation *top, function_ref<Tensor(Operation *)> rewrite) {
 }
 
 Tensor inserted(ValueRange pieces, int64_t dim, RankedTensorType type) {
+  if (pieces.size() == 1)
+    return pieces[0];
   Value joined = build<EmptyOp>(type);
   Shape starts(type.getRank(), 0);
   for (Value piece : pieces) {

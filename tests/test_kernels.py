@@ -118,6 +118,40 @@ def test_topk_by_rounds_matches_a_sort(gradc, tmp_path, target):
         np.testing.assert_array_equal(results[f"{name}{largest}"], np.take_along_axis(data[name], order, 1))
 
 
+@pytest.mark.parametrize(("mode", "numpy_mode"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")])
+def test_padding_from_inside(gradc, tmp_path, target, mode, numpy_mode):
+    widths = [(0, 0), (1, 0), (2, 3), (19, 2)]
+    data = normal(0, x=(2, 3, 5, 37), dy=(2, 4, 10, 58))
+    nodes = [node("y", "pad", "x", [19, 2, 2, 3, 1, 0], mode), node("dx", "grad", "y", "x", "dy")]
+    results = evaluate(gradc, tmp_path / "pad", data, nodes, *target)
+    np.testing.assert_array_equal(results["y"], np.pad(data["x"], widths, numpy_mode))
+    sources = np.pad(np.arange(data["x"].size).reshape(data["x"].shape), widths, numpy_mode)
+    assert_close(results["dx"].ravel(), np.bincount(sources.ravel(), data["dy"].ravel()), "dx")
+
+
+def test_scatters_and_scans_along_each_axis(gradc, tmp_path, target):
+    data = normal(0, x=(19, 23, 37), z=(19, 23, 37)) | {"i": np.random.default_rng(0).integers(19, size=(19, 23, 37))}
+    ops = {"scatter": ["i", "z"], "scatter_add": ["i", "z"], "cumsum": []}
+    nodes = [node(f"{op}{dim}", op, "x", dim, *rest) for op, rest in ops.items() for dim in range(3)]
+    results = evaluate(gradc, tmp_path / "along", data, nodes, *target)
+    for dim in range(3):
+        places, replaced, added = list(np.indices(data["i"].shape)), data["x"].copy(), data["x"].copy()
+        places[dim] = data["i"]
+        np.put_along_axis(replaced, data["i"], data["z"], dim)
+        np.add.at(added, tuple(places), data["z"])
+        totals = data["x"].cumsum(dim, np.float64).astype(np.float32)
+        for op, wanted in zip(ops, (replaced, added, totals), strict=True):
+            np.testing.assert_array_equal(results[f"{op}{dim}"], wanted, f"{op} along {dim}")
+
+
+def test_a_transposed_convolution_multiplies_no_zeros_for_its_weight(gradc, tmp_path):
+    data = normal(0, x=(3, 8, 5, 6), w=(8, 7, 2, 2), dy=(3, 7, 10, 12))
+    nodes = [node("_y", "conv_transpose2d", "x", "w", stride=2), node("dw", "grad", "_y", "w", "dy")]
+    wanted = np.einsum("ncxy,nfxiyj->cfij", data["x"], data["dy"].reshape(3, 7, 5, 2, 6, 2))
+    assert_close(evaluate(gradc, tmp_path / "up", data, nodes)["dw"], wanted, "dw")
+    assert "over 90 " in call(gradc, "inspect", tmp_path / "up.json").stdout
+
+
 def test_rows_side_by_side_and_pieces_of_one_shape(gradc, tmp_path, target):
     data = normal(0, x=(3, 20, 28, 21), w=(20, 1, 3, 3), m=(35, 203), v=(203,))
     nodes = [

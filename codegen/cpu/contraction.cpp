@@ -30,7 +30,7 @@ public:
       Value turn = place.pop_back_val(), chunk = b.add(b.multiply(place[t.groupPlace], t.chunksPerGroup), turn);
       place.erase(place.begin() + t.groupPlace);
       // The task before has left this panel packed, if the same thread did it.
-      Value packs = b.equals(b.integer(0), 0);
+      Value packs = b.always();
       if (!blocked && t.chunksPerGroup > 1)
         packs =
             arith::OrIOp::create(b, b.equals(turn, 0), b.equals(arith::SubIOp::create(b, task, arguments.begin), 0));
@@ -119,12 +119,12 @@ private:
   void multiply(const Work &work, int64_t height) {
     int64_t rows = height * Partition::stepsOf(t.tiles.whole()), vectors = vectorsOf(work.panel);
     packRows(work.tile, height, work.block);
+    const Nest::Node &weights = nest.nodes[t.b];
     auto step = [&](Point &point, Value depth, ValueRange carried) {
       for (int64_t half = 0; work.ahead && half < t.blocks.sweeps.back().width; ++half)
         point.moved(t.blocks.sweeps.back().axis, half)
             .at(laneAxis, b.add(work.panel.start, work.ahead))
-            .prefetch(nest.nodes[t.b].buffer, nest.nodes[t.b].index, nest.nodes[t.b].dtype,
-                      linesPerTile() * lineElements(), Point::Use::later);
+            .prefetch({weights.buffer, weights.index, weights.dtype}, linesPerTile() * lineElements(), /*later=*/true);
       Values factors = columnsAt(point, work.panel, depth), sums;
       for (int64_t row : llvm::seq(rows)) {
         Value factor = factorAt(point, work.tile, row, depth);
@@ -159,16 +159,10 @@ private:
       return;
     forPoints(work.tile, within(t.tiles), {}, [&](Point &row, Value, ValueRange) {
       Point start = row.at(laneAxis, work.panel.start);
-      auto prefetch = [&](int buffer, const Index &address, DType dtype, Point::Use use) {
-        if (nest.axesOf(address) == nest.nodes[nest.contraction].axes && nest.stride(address, laneAxis) == 1 &&
-            nest.pickersOf(address).empty())
-          start.prefetch(buffer, address, dtype, work.panel.columns, use);
-      };
-      for (const Nest::Store *store : stores)
-        prefetch(store->buffer, store->address, nest.nodes[store->value].dtype, Point::Use::write);
-      for (const Nest::Node &node : nest.nodes)
-        if (node.kind == Nest::Kind::load && !isWritten(node.buffer))
-          prefetch(node.buffer, node.index, node.dtype, Point::Use::read);
+      for (const Nest::Stream &stream : prefetchable(nest, laneAxis))
+        if (nest.axesOf(stream.address) == nest.nodes[nest.contraction].axes &&
+            (stream.writes || !isWritten(stream.buffer)))
+          start.prefetch(stream, work.panel.columns);
       return Values();
     });
   }

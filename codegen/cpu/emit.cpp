@@ -37,11 +37,23 @@ LLVM::LLVMFuncOp define(Emission &emission, Operation *op, Emit emit) {
   return emission.host.share(function);
 }
 
+/// Whether several threads have made something that `op`, or the loop around it, reads.
+bool followsThreads(Operation *op) {
+  auto isShared = [](Value operand) {
+    Operation *maker = operand.getDefiningOp();
+    auto tasks = maker ? maker->getAttrOfType<IntegerAttr>(tasksAttribute) : nullptr;
+    return tasks && tasks.getInt() > 1;
+  };
+  return llvm::any_of(op->getOperands(), isShared) ||
+         (isa<LoopOp>(op->getParentOp()) && followsThreads(op->getParentOp()));
+}
+
 Callee defineKernel(Emission &emission, KernelOp kernel) {
   LoopBuilder &b = emission.b;
   Nest nest = emission.nestOf(kernel);
   Callee callee{.buffers = nest.buffers};
   callee.function = define(emission, kernel, [&](Value list, KernelArguments arguments) {
+    arguments.followsThreads = followsThreads(kernel) && !nest.writesState();
     for (int64_t number : llvm::seq(nest.buffers.size()))
       arguments.buffers.push_back(b.load(b.item(list, number), b.pointerType()));
     callee.needs = (nest.contraction >= 0 ? emitContraction : emitRows)(b, nest, arguments);

@@ -8,7 +8,8 @@ double cyclesFor(const Nest &nest, const Index &address, int axis, int64_t lanes
   std::optional<int64_t> stride = axis < 0 ? 0 : nest.stride(address, axis);
   if (stride && std::abs(*stride) <= 4)
     return *stride == 0 ? 0.5 : 1.5 * std::abs(*stride);
-  return 4 + 2.5 * std::min(lanes, nest.axes[axis].extent);
+  int64_t extent = nest.axes[axis].extent;
+  return 4 + 2.5 * extent / llvm::divideCeil(extent, lanes);
 }
 
 double cyclesFor(const Nest &nest, int number, int axis, int64_t lanes) {
@@ -18,6 +19,14 @@ double cyclesFor(const Nest &nest, int number, int axis, int64_t lanes) {
   if (node.kind == Nest::Kind::constant)
     return 0;
   return node.op && node.op->hasTrait<Costly>() ? 8 : 0.5;
+}
+
+std::vector<Nest::Stream> prefetchable(const Nest &nest, int axis) {
+  std::vector<Nest::Stream> found;
+  for (const Nest::Stream &stream : nest.streams())
+    if (nest.stride(stream.address, axis) == 1 && nest.pickersOf(stream.address).empty())
+      found.push_back(stream);
+  return found;
 }
 
 void forTasks(LoopBuilder &b, const KernelArguments &arguments, int64_t tasks, function_ref<void(Value)> body) {

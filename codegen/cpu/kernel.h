@@ -9,6 +9,8 @@ namespace gradc::cpu {
 struct KernelArguments {
   Values buffers;
   mlir::Value scratch, begin, end;
+  /// What the kernel reads lies with several threads.
+  bool followsThreads = false;
 };
 
 struct KernelNeeds {
@@ -22,10 +24,15 @@ KernelNeeds emitContraction(LoopBuilder &builder, const Nest &nest, const Kernel
 
 /// Below this many cycles, handing work to another core costs more than it saves.
 constexpr double worthThreads = 10000;
+/// For an elementwise kernel whose data lies with several cores, and would all have to come to one.
+constexpr double worthKeepingThreads = 3000;
 
 /// A guess at the cycles that `node` takes for `lanes` points along `axis`, or for one if `axis` is -1.
 double cyclesFor(const Nest &nest, int node, int axis, int64_t lanes);
 double cyclesFor(const Nest &nest, const Index &address, int axis, int64_t lanes);
+
+/// The loads and stores whose lanes along `axis` lie together, at addresses that are known ahead.
+std::vector<Nest::Stream> prefetchable(const Nest &nest, int axis);
 
 /// Runs `body` for the tasks that the caller was given.
 void forTasks(LoopBuilder &builder, const KernelArguments &arguments, int64_t tasks,

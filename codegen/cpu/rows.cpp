@@ -12,8 +12,6 @@ using namespace mlir;
 namespace gradc::cpu {
 namespace {
 
-using Kind = Nest::Kind;
-
 class RowEmitter : RowPlan {
 public:
   RowEmitter(LoopBuilder &builder, const Nest &nest, const LaneChoice &choice, const KernelArguments &arguments)
@@ -23,16 +21,20 @@ public:
     constexpr int64_t mostTasks = 256;
     SmallVector<Sweep> sweeps = sweepsOver(outer);
     int64_t steps = Partition::stepsOf(sweeps);
-    Partition tasks =
-        Partition::into(sweeps, choice.cycles < worthThreads ? steps : llvm::divideCeil(steps, mostTasks));
+    bool maps = llvm::all_of(passes, [](const Pass &pass) { return pass.reductions.empty(); });
+    bool shares = choice.cycles >= (maps && arguments.followsThreads ? worthKeepingThreads : worthThreads);
+    Partition tasks = Partition::into(sweeps, shares ? llvm::divideCeil(steps, mostTasks) : steps);
     Point top(b, nest, arguments.buffers);
     top.hoist(early);
     forTasks(b, arguments, tasks.pieces(), [&](Value task) {
       auto [point, begin, end] = tasks.piece(b, top, task);
       if (sweeps.empty())
         return emitRow(point);
-      point.hoist(early);
-      forSteps(b, point, sweeps[tasks.cut], begin, end, [&](Point &inside) { emitOuter(inside, tasks.whole()); });
+      forWhole(point, scattersAcrossRows() ? sweepsOver(inner) : SmallVector<Sweep>(), [&](Point &step) {
+        step.hoist(early);
+        forSteps(b, step, sweeps[tasks.cut], begin, end,
+                 [&](Point &inside) { forWhole(inside, tasks.whole(), [&](Point &row) { emitRow(row); }); });
+      });
     });
     return {tasks.pieces(), scratchBytes};
   }
@@ -40,12 +42,19 @@ public:
 private:
   bool rounds(int node) const { return nest.nodes[node].combiner == Combiner::add && isFloat(nest.nodes[node].dtype); }
 
-  void emitOuter(Point &point, ArrayRef<Sweep> sweeps) {
+  /// A scatter of single elements, whose rows lie side by side in memory. A task takes all of its rows at each step.
+  bool scattersAcrossRows() const {
+    auto runsAlong = [&](int axis) { return !prefetchable(nest, axis).empty(); };
+    return nest.sequential && choice.axis < 0 && passes.size() == 1 && passes[0].reductions.empty() && !outer.empty() &&
+           !inner.empty() && runsAlong(outer.back()) && !runsAlong(inner.back());
+  }
+
+  void forWhole(Point &point, ArrayRef<Sweep> sweeps, function_ref<void(Point &)> body) {
     if (sweeps.empty())
-      return emitRow(point);
+      return body(point);
     point.hoist(early);
     forSteps(b, point, sweeps[0], b.integer(0), b.integer(sweeps[0].steps()),
-             [&](Point &inside) { emitOuter(inside, sweeps.drop_front()); });
+             [&](Point &inside) { forWhole(inside, sweeps.drop_front(), body); });
   }
 
   Values identities(const Pass &pass, Lanes lanes) {
@@ -122,6 +131,8 @@ private:
   void emitRow(Point &row) {
     if (choice.twins > 1)
       return emitTwins(row);
+    if (scattersAcrossRows())
+      return row.store(passes[0].stores);
     for (const auto &[node, rows] : turnedLoads) {
       rows.fill(b, row, arguments.scratch);
       row.redirect(node, [this, &turned = rows](Point &point) { return turned.load(b, point, arguments.scratch); });
@@ -179,16 +190,9 @@ private:
 
   /// The next rows of large tensors arrive during the pass that has the most to compute.
   void prefetchNextRows(const Point &point) {
-    auto prefetch = [&](int buffer, const Index &address, DType dtype, Point::Use use) {
-      if (nest.stride(address, choice.axis) == 1 && nest.stride(address, outer.back()).value_or(0) != 0 &&
-          nest.pickersOf(address).empty())
-        point.moved(outer.back(), choice.group).prefetch(buffer, address, dtype, point.lanes().active, use);
-    };
-    for (const Nest::Node &node : nest.nodes)
-      if (node.kind == Kind::load)
-        prefetch(node.buffer, node.index, node.dtype, Point::Use::read);
-    for (const Nest::Store &store : nest.stores)
-      prefetch(store.buffer, store.address, nest.nodes[store.value].dtype, Point::Use::write);
+    for (const Nest::Stream &stream : prefetchable(nest, choice.axis))
+      if (nest.stride(stream.address, outer.back()).value_or(0) != 0)
+        point.moved(outer.back(), choice.group).prefetch(stream, point.lanes().active);
   }
 
   Values emitStep(Point &point, const Pass &pass, ValueRange totals) {
@@ -199,7 +203,7 @@ private:
       if (choice.twins > 1 && !next.empty())
         point = point.beside(choice.twinAxis, 1);
       next.push_back(accumulate(b, nest, point, node, total));
-      if (nest.nodes[node].kind == Kind::scan)
+      if (nest.nodes[node].kind == Nest::Kind::scan)
         point.define(node, next.back());
     }
     for (int node : pass.kept)

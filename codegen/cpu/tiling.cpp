@@ -100,8 +100,10 @@ static void chooseTasks(const Nest &nest, Tiling &tiling) {
   int64_t chunks = chooseChunks(nest, tiling);
   auto bColumns =
       nest.axesWhere([&](const Nest::Axis &axis) { return axis.role == nest.axes[tiling.panels.axis].role; });
-  // In a loop, weights stay in the cache of each thread.
-  bool streams = (state && rows >= 128) || (nest.repeats && rows >= 16 && bytesOf(weights.getType()) <= 2 * panelBytes);
+  // Weights that no step changes are cheaper to share. In a loop, they stay in the cache of each thread.
+  bool constant = state && stateBehind(weights)->getParentOfType<EntryOp>().getName() == preparedEntry;
+  bool streams = (state && rows >= (constant ? 64 : 128)) ||
+                 (nest.repeats && rows >= 16 && bytesOf(weights.getType()) <= 2 * panelBytes);
   if (nest.writesState() || (rows <= nest.points(bColumns) && !streams)) {
     tiling.chunksPerGroup = chunks;
     return;

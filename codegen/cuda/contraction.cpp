@@ -154,7 +154,7 @@ void Contraction::finish(const ThreadBlock &block, const Point &point, ValueRang
   b.loop(b.integer(0), b.integer(height * across / blockThreads), [&](Value turn) {
     std::array within{b.add(b.multiply(turn, blockThreads / across), b.divide(block.thread, across)),
                       b.remainder(block.thread, across)};
-    Value exists = always();
+    Value exists = b.always();
     Point element = point;
     for (auto [side, steps] : {std::pair(rows, height), {columns, across}}) {
       Value step = b.add(b.multiply(tile[side], steps), within[side]);

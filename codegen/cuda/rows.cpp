@@ -58,7 +58,7 @@ public:
     Values place = b.delinearize(clamp(number, count, blocks * teams), {owners, stepsOf(outer)});
     Point row = at(block.top, outer, place[1]);
     if (team == 1)
-      b.when(exists, [&] { emitRow(block, row, member, b.integerLike(b.getI1Type(), 1), place[0]); });
+      b.when(exists, [&] { emitRow(block, row, member, b.always(), place[0]); });
     else
       emitRow(block, row, member, exists, place[0]);
   }
@@ -68,24 +68,15 @@ private:
   /// How far apart the threads of a team are.
   int64_t memberStride() const { return alongRow ? 1 : blockThreads / team; }
 
-  /// Calls `visit` with the address and dtype of each load and store.
-  void forStreams(function_ref<void(const Index &, DType)> visit) const {
-    for (const Nest::Node &node : nest.nodes)
-      if (node.kind == Nest::Kind::load)
-        visit(node.index, node.dtype);
-    for (const Nest::Store &store : nest.stores)
-      visit(store.address, nest.nodes[store.value].dtype);
-  }
-
   void chooseLanes() {
     auto consecutive = [&](int axis) {
       double points = 0;
-      forStreams([&](const Index &address, DType) {
-        AxisSet spanned = nest.axesOf(address);
-        if (nest.stride(address, axis) == 1)
+      for (const Nest::Stream &stream : nest.streams()) {
+        AxisSet spanned = nest.axesOf(stream.address);
+        if (nest.stride(stream.address, axis) == 1)
           points +=
               nest.points(nest.axesWhere([&](const Nest::Axis &a) { return spanned & bitOf(&a - nest.axes.data()); }));
-      });
+      }
       return points;
     };
     SmallVector<int> candidates(llvm::reverse(outer.axes));
@@ -101,12 +92,12 @@ private:
 
     int64_t narrowest = accessBytes;
     bool irregular = false;
-    forStreams([&](const Index &address, DType dtype) {
-      std::optional<int64_t> stride = nest.stride(address, fast);
+    for (const Nest::Stream &stream : nest.streams()) {
+      std::optional<int64_t> stride = nest.stride(stream.address, fast);
       irregular |= stride != 0 && stride != 1;
       if (stride == 1)
-        narrowest = std::min(narrowest, std::max<int64_t>(abi::sizeOf(dtype), 2));
-    });
+        narrowest = std::min(narrowest, std::max<int64_t>(abi::sizeOf(stream.dtype), 2));
+    }
     // Wide accesses leave fewer threads, which a small kernel cannot afford.
     bool large = nest.points(outer.axes) * (nest.sequential ? 1 : nest.points(inner.axes)) >= 4 * blockThreads;
     run.width = irregular || !large ? 1 : std::gcd(accessBytes / narrowest, nest.axes[fast].extent);

@@ -20,7 +20,7 @@ Point Schedule::at(const Point &point, const Run &run, Value step) {
 }
 
 Value Schedule::inRange(Value step, int64_t steps, int64_t limit) {
-  return limit <= steps ? always() : b.below(step, steps);
+  return limit <= steps ? b.always() : b.below(step, steps);
 }
 
 Value Schedule::both(Value first, Value second) { return b.createOrFold<arith::AndIOp>(first, second); }

@@ -49,7 +49,6 @@ protected:
   mlir::Value clamp(mlir::Value step, int64_t steps, int64_t limit) {
     return limit <= steps ? step : b.min(step, steps - 1);
   }
-  mlir::Value always() { return b.integerLike(b.getI1Type(), 1); }
   mlir::Value inRange(mlir::Value step, int64_t steps, int64_t limit);
   mlir::Value both(mlir::Value first, mlir::Value second);
 

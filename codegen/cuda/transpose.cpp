@@ -29,7 +29,7 @@ public:
     auto forElements = [&](bool turned, function_ref<void(Point &, Value slot, Value exists)> body) {
       for (int64_t row = 0; row < side; row += blockThreads / side) {
         Value across = b.remainder(block.thread, side), down = b.add(b.divide(block.thread, side), row);
-        Value inRead = turned ? down : across, inWritten = turned ? across : down, exists = always();
+        Value inRead = turned ? down : across, inWritten = turned ? across : down, exists = b.always();
         Point point = corner;
         for (auto [axis, tile, within] : {std::tuple(read, place[1], inRead), {written, place[2], inWritten}}) {
           Value position = b.add(b.multiply(tile, side), within);

@@ -106,8 +106,6 @@ Tensor roll(Tensor input, Ints shifts, Ints dims) {
 /// `count` elements to go before or after `input` along `dim`.
 static Tensor border(Tensor input, int64_t dim, int64_t count, bool before, PadMode mode) {
   int64_t size = input.size(dim);
-  if (size == 0 || (mode == PadMode::reflect && count >= size) || (mode == PadMode::circular && count > size))
-    fail("padding of {0} is too much for dim {1} of {2} in this mode", count, dim, input);
   if (mode == PadMode::reflect)
     return prim::slice(input, dim, before ? count : size - 2, count, -1);
   if (mode == PadMode::circular)
@@ -115,18 +113,21 @@ static Tensor border(Tensor input, int64_t dim, int64_t count, bool before, PadM
   return stretch(prim::slice(input, dim, before ? 0 : size - 1, 1), resized(input, dim, count));
 }
 
-static Tensor padFromInside(Tensor input, int64_t dim, int64_t before, int64_t after, PadMode mode) {
+/// Pads the last dimension. Each piece of the result goes through `finish`.
+static Tensor padFromInside(Tensor input, int64_t before, int64_t after, PadMode mode,
+                            llvm::function_ref<Tensor(Tensor)> finish = std::identity()) {
+  int64_t dim = input.rank() - 1;
   auto crop = [&](Tensor whole) {
     int64_t start = std::min<int64_t>(before, 0);
     return place(whole, dim, start, whole.size(dim) + start + std::min<int64_t>(after, 0));
   };
   if (mode == PadMode::circular)
     input = crop(input);
-  TensorList pieces{input};
+  TensorList pieces{finish(input)};
   if (before > 0)
-    pieces.insert(pieces.begin(), border(input, dim, before, true, mode));
+    pieces.insert(pieces.begin(), finish(border(input, dim, before, true, mode)));
   if (after > 0)
-    pieces.push_back(border(input, dim, after, false, mode));
+    pieces.push_back(finish(border(input, dim, after, false, mode)));
   return mode == PadMode::circular ? prim::concat(pieces, dim) : crop(prim::concat(pieces, dim));
 }
 
@@ -139,17 +140,33 @@ Tensor pad(Tensor input, Ints pad, PadMode mode, std::optional<double> value) {
     requireRange(amount, -maxElements, "pad");
   Shape shape = input.shape(), starts(input.rank(), 0);
   for (size_t pair = 0; pair < pad.size() / 2; ++pair) {
-    int64_t dim = input.rank() - 1 - pair, before = pad[2 * pair], after = pad[2 * pair + 1];
-    starts[dim] = before;
-    shape[dim] += before + after;
+    int64_t dim = input.rank() - 1 - pair;
+    auto [fewer, more] = std::minmax(pad[2 * pair], pad[2 * pair + 1]);
+    int64_t size = shape[dim] + (mode == PadMode::circular ? std::min<int64_t>(fewer, 0) : 0);
+    starts[dim] = pad[2 * pair];
+    shape[dim] += fewer + more;
     if (shape[dim] < 0)
       fail("pad {0} crops more than there is of dim {1}", listed(pad), dim);
-    if (mode != PadMode::constant)
-      input = padFromInside(input, dim, before, after, mode);
+    if (mode != PadMode::constant && more > 0 &&
+        (size <= 0 || (mode == PadMode::reflect && more >= size) || (mode == PadMode::circular && more > size)))
+      fail("padding of {0} is too much for dim {1} of {2} in this mode", more, dim, input);
   }
-  if (mode != PadMode::constant)
-    return input;
-  return clone(place(input, shape, starts, Shape(input.rank(), 1), value.value_or(0)));
+  if (mode == PadMode::constant)
+    return clone(place(input, shape, starts, Shape(input.rank(), 1), value.value_or(0)));
+
+  // The other dimensions only pick rows, so that each element is copied once.
+  auto pickRows = [&](Tensor piece) {
+    for (size_t pair = 1; pair < pad.size() / 2; ++pair) {
+      int64_t dim = input.rank() - 1 - pair, before = pad[2 * pair], after = pad[2 * pair + 1];
+      if (before == 0 && after == 0)
+        continue;
+      Tensor rows = padFromInside(prim::iota(input.size(dim), 0), before, after, mode);
+      piece = prim::gather(piece, prim::broadcast(rows, resized(piece, dim, shape[dim]), dim),
+                           pickingAlong(input.rank(), dim));
+    }
+    return piece;
+  };
+  return pad.empty() ? input : padFromInside(input, pad[0], pad[1], mode, pickRows);
 }
 
 Tensor select_scatter(Tensor input, Tensor src, int64_t dim, int64_t index) {

@@ -43,16 +43,24 @@ struct Cell {
     return given;
   }
 
+  /// A GRU gates its hidden bias. Any other cell adds it to the first, and one sum is then the gradient of both.
+  bool joinsBiases() const { return kind != Kind::gru && inputBias && hiddenBias; }
+
   /// The part of a step that needs no state.
   Tensor project(Tensor input) const {
     requireShape(inputWeight, {hiddenWeight.size(0), input.size(-1)}, "w_ih");
-    return linear(input, inputWeight, inputBias);
+    if (!joinsBiases())
+      return linear(input, inputWeight, inputBias);
+    requireShape(inputBias, hiddenWeight.size(0), "b_ih");
+    requireShape(hiddenBias, hiddenWeight.size(0), "b_hh");
+    requireSameType(inputBias, hiddenBias);
+    return linear(input, inputWeight, inputBias + hiddenBias);
   }
 
   TensorList step(Tensor projected, llvm::ArrayRef<Tensor> state) const {
     int64_t gates = gateCount(kind), hidden = state.back().size(-1);
     requireShape(hiddenWeight, {gates * hidden, state[0].size(-1)}, "w_hh");
-    Tensor recurrent = linear(state[0], hiddenWeight, hiddenBias);
+    Tensor recurrent = linear(state[0], hiddenWeight, joinsBiases() ? Tensor() : hiddenBias);
     auto gate = [&](Tensor all, int64_t index) { return narrow(all, -1, index * hidden, hidden); };
     if (kind == Kind::gru) {
       Tensor reset = sigmoid(gate(projected, 0) + gate(recurrent, 0));

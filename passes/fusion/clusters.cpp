@@ -168,7 +168,7 @@ private:
   /// The way of `root` through its result, or through the state that it writes.
   Touch giving(int root) const {
     Operation *op = roots[root].op;
-    if (groups[root].alone || isa<InsertOp>(op))
+    if ((groups[root].alone && !isa<ScanOp>(op)) || isa<InsertOp>(op))
       return {root};
     Indices point = IndexSpace().iterate(iterationShape(op));
     Dims shape = shapeOf(op->getNumResults() > 0 ? op->getResult(0) : op->getOperand(0));
@@ -228,7 +228,7 @@ private:
           link(reader, giving(writes[read.getStateAttr()]));
   }
 
-  /// Merges the readers of one tensor, so that it is loaded once, and the kernels that work on single numbers.
+  /// Merges the readers of one tensor, so that it is loaded once, and kernels that are too small to stand alone.
   bool mergeSiblings() {
     constexpr size_t tries = 4;
     bool changed = false;
@@ -246,6 +246,13 @@ private:
       if (!group.roots.empty() && group.extents.empty())
         scalars.push_back({group.roots[0], Shape()});
     mergeAmong(scalars);
+    // What a loop only copies for its gradient would have a kernel to itself at every step.
+    llvm::MapVector<Type, std::vector<Touch>> copies;
+    for (auto [number, root] : llvm::enumerate(roots))
+      if (isa<CopyOp>(root.op) && isa<LoopOp>(root.op->getParentOp()) && !groups[root.group].contracts)
+        copies[root.op->getResult(0).getType()].push_back(giving(number));
+    for (const auto &[type, touches] : copies)
+      mergeAmong(touches);
     return changed;
   }
 
@@ -293,6 +300,13 @@ private:
     return sameInner || whole.inner.empty() || part.inner.empty() ? std::optional(match) : std::nullopt;
   }
 
+  /// A scan adds in float64, which need not reach memory.
+  bool roundsScan(const Link &link) {
+    auto cast = dyn_cast<CastOp>(roots[link.second.root].op);
+    auto scan = cast ? cast.getInput().getDefiningOp<ScanOp>() : nullptr;
+    return scan == roots[link.first.root].op && groupOf(link.second).roots.size() == 1;
+  }
+
   bool merge(const Link &reason) {
     int kept = roots[reason.first.root].group, gone = roots[reason.second.root].group;
     if (groups[kept].extents.size() < groups[gone].extents.size())
@@ -304,7 +318,7 @@ private:
       refusals[{reason.first.root, reason.second.root}] = why;
       return false;
     };
-    if (whole.alone || part.alone)
+    if ((whole.alone || part.alone) && !roundsScan(reason))
       return refuse("a scan, a scatter, a loop, or a value that is recomputed to save memory, runs alone");
     if (whole.contracts && part.contracts)
       return refuse("a kernel holds only one contraction");
