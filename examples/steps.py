@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import struct
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -25,10 +26,14 @@ def run(*command: object, capture: bool = False) -> str:
     return done.stdout or ""
 
 
-def report_accuracy(gradc: str, graph: Path, weights: Path, x: Path, labels: Sequence[int]) -> None:
-    """Weights do not depend on the batch size, so all the held-out rows can go through in one call."""
-    size = f"batch={len(labels)}"
-    output = run(gradc, "run", graph, "--dim", size, f"x={x}", "--weights", weights, "--json", capture=True)
+def npy(dtype: str, shape: tuple[int, ...], values: bytes) -> bytes:
+    """What `numpy.save` would write."""
+    header = repr({"descr": dtype, "fortran_order": False, "shape": shape}).ljust(117).encode() + b"\n"
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + values
+
+
+def report_accuracy(program: str, weights: Path, x: Path, labels: Sequence[int]) -> None:
+    output = run(program, "run", f"x={x}", "--weights", weights, "--json", capture=True)
     guesses = [row.index(max(row)) for row in json.loads(output)["logits"]]
     right = sum(guess == label for guess, label in zip(guesses, labels, strict=True))
     print(f"\nheld-out accuracy: {right / len(labels):.1%} ({right} of {len(labels)})")

@@ -9,7 +9,7 @@ import struct
 import sys
 from pathlib import Path
 
-from steps import argument_parser, report_accuracy, run
+from steps import argument_parser, npy, report_accuracy, run
 
 HERE = Path(os.path.relpath(Path(__file__).parent / "fashion"))
 
@@ -22,9 +22,7 @@ def read_idx(path: Path) -> tuple[tuple[int, ...], bytes]:
 
 def convert_to_npy(source: Path, path: Path) -> Path:
     """The values stay bytes. The program converts them one batch at a time."""
-    shape, values = read_idx(source)
-    header = repr({"descr": "|u1", "fortran_order": False, "shape": shape}).ljust(117).encode() + b"\n"
-    path.write_bytes(b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + values)
+    path.write_bytes(npy("|u1", *read_idx(source)))
     return path
 
 
@@ -49,7 +47,7 @@ def main() -> None:
     train = program, "train", f"x={x}", f"target={target}", "--save", weights
     run(*train, "--epochs", 6)
     run(*train, "--epochs", 8, "--resume", weights, "--lr", 0.0001)
-    report_accuracy(options.gradc, graph, weights, held_out, labels)
+    report_accuracy(program, weights, held_out, labels)
 
 
 if __name__ == "__main__":
