@@ -24,8 +24,12 @@ sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $
 # $(call install,PACKAGES). Where there is no dpkg, installing them is left to the user.
 installed = $(shell dpkg-query -W -f '$${db:Status-Status}:$${Package} ' $(1) 2>/dev/null)
 missing = $(if $(shell command -v dpkg-query),$(filter-out $(patsubst installed:%,%,$(call installed,$(1))),$(1)))
-install = $(if $(call missing,$(1)),$(sudo) apt-get update && \
+install = $(if $(call missing,$(1)),$(sudo) apt-get update && $(offer_llvm) && \
   $(sudo) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(call missing,$(1)))
+# Debian 12 has LLVM 22 among its security updates, which a root from debootstrap does not list.
+offer_llvm = { apt-cache show clang-22 > /dev/null 2>&1 || ! grep -q bookworm /etc/os-release || { \
+  echo 'deb http://security.debian.org/debian-security bookworm-security main' | \
+  $(sudo) tee /etc/apt/sources.list.d/bookworm-security.list && $(sudo) apt-get update; }; }
 
 .PHONY: all configure package deb demo test fuzz lint bench clean
 .NOTPARALLEL:
