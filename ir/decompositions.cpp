@@ -136,8 +136,23 @@ static Tensor convolveByPhases(ConvolveOp op, int64_t along) {
   return total ? total : prim::full(op.result().shape(), 0, op.result().dtype());
 }
 
+/// With too many phases, each element of the input is multiplied by the whole weight, and those patches are added up.
+static Tensor convolveByPatches(ConvolveOp op) {
+  WindowContraction contraction(op);
+  const Sliding &sliding = contraction.sliding;
+  Tensor total = contraction.patches();
+  for (int64_t along : llvm::reverse(llvm::seq<int64_t>(sliding.starts.size()))) {
+    int64_t dim = along + 2, spacing = sliding.spacings[along], reach = (total.size(-1) - 1) * sliding.dilations[along];
+    total = overlapAdd(total, dim, (total.size(dim) - 1) * spacing + reach + 1, spacing, sliding.dilations[along]);
+    total = place(total, dim, sliding.starts[along] - reach, op.result().size(dim));
+  }
+  return total;
+}
+
 Tensor ConvolveOp::decompose() {
   constexpr int64_t mostPhases = 16;
+  if (product(getSpacings()) > mostPhases && product(getStrides()) == 1)
+    return convolveByPatches(*this);
   for (auto [along, spacing] : llvm::enumerate(getSpacings()))
     if (spacing > 1 && getStrides()[along] == 1 && getDilations()[along] == 1 && product(getSpacings()) <= mostPhases)
       return convolveByPhases(*this, along);

@@ -118,6 +118,36 @@ def test_topk_by_rounds_matches_a_sort(gradc, tmp_path, target):
         np.testing.assert_array_equal(results[f"{name}{largest}"], np.take_along_axis(data[name], order, 1))
 
 
+@pytest.mark.parametrize(("shape", "dim", "k"), [((3, 4201), 1, 9), ((2, 4100, 3), 1, 150), ((600, 2), 0, 600)])
+def test_long_rows_sort_stably(gradc, tmp_path, shape, dim, k):
+    numbers = np.random.default_rng(0)
+    ties = numbers.integers(300, size=shape).astype(np.float32)
+    ties[numbers.random(shape) < 0.002], ties[numbers.random(shape) < 0.001] = np.inf, np.nan
+    hollow = np.where(numbers.random(shape) < 0.999, np.nan, ties)
+    hollow[numbers.random(shape) < 0.001] = np.inf
+    data = {"ties": ties, "hollow": hollow, "ints": numbers.choice(np.int8([-128, 127]), shape)}
+    cases = [("ties", True), ("ties", False), ("hollow", False), ("ints", False)]
+    nodes = [node([f"_{n}", f"at{n}"], "topk", name, k, dim, largest) for n, (name, largest) in enumerate(cases)]
+    results = evaluate(gradc, tmp_path / "long", data, nodes)
+    for n, (name, largest) in enumerate(cases):
+        ranks = np.nan_to_num(data[name].astype(np.float64), nan=2e9, posinf=1e9)
+        order = np.argsort(-ranks if largest else ranks, dim, stable=True)
+        np.testing.assert_array_equal(results[f"at{n}"], order.take(range(k), dim), name)
+
+
+@pytest.mark.parametrize(("stride", "padding", "dilation", "groups"), [((6, 4), 0, 1, 1), ((7, 3), 2, 2, 2)])
+def test_a_transposed_convolution_with_wide_strides(gradc, tmp_path, target, stride, padding, dilation, groups):
+    data = normal(0, x=(2, 4, 3, 5), w=(4, 3, 6, 4))
+    nodes = [node("y", "conv_transpose2d", "x", "w", None, stride, padding, 1, groups, dilation)]
+    x, w = data["x"].reshape(2, groups, -1, 3, 5), data["w"].reshape(groups, -1, 3, 6, 4)
+    wanted = np.zeros((2, 3 * groups, 2 * stride[0] + 5 * dilation + 2, 4 * stride[1] + 3 * dilation + 2))
+    for i, j in product(range(6), range(4)):
+        part = np.einsum("ngcxy,gcf->ngfxy", x, w[..., i, j]).reshape(2, -1, 3, 5)
+        wanted[..., i * dilation :: stride[0], j * dilation :: stride[1]][..., :3, :5] += part
+    wanted = wanted[..., padding : -padding or None, padding : -padding or None]
+    assert_close(evaluate(gradc, tmp_path / "wide", data, nodes, *target)["y"], wanted, "y")
+
+
 @pytest.mark.parametrize(("mode", "numpy_mode"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")])
 def test_padding_from_inside(gradc, tmp_path, target, mode, numpy_mode):
     widths = [(0, 0), (1, 0), (2, 3), (19, 2)]

@@ -28,21 +28,35 @@ static Tensor orderByCounting(Tensor input, int64_t dim, bool descending) {
   return prim::scatter(Combiner::replace, zeros_like(positions), positions, places, pickingAlong(input.rank(), dim));
 }
 
-/// A bitonic network, on rows that are padded to a power of two with what sorts last.
+/// `input`, made up to `size` with what sorts last.
+static Tensor filledUp(Tensor input, int64_t dim, int64_t size, bool descending) {
+  return place(input, dim, 0, size, 1, descending ? -INFINITY : isFloat(input.dtype()) ? NAN : INFINITY);
+}
+
+/// A bitonic network. Most of its stages compare near neighbours, so it works on the transpose of the row as `lanes`
+/// runs. Those stages then exchange whole vectors, and only the few others look each element up.
 static Tensor orderByNetwork(Tensor input, int64_t dim, bool descending) {
-  int64_t size = llvm::PowerOf2Ceil(input.size(dim));
-  double last = descending ? -INFINITY : isFloat(input.dtype()) ? NAN : INFINITY;
-  Tensor keys = place(input, dim, 0, size, 1, last), here = positionsAmong(keys.shape(), dim);
+  constexpr int64_t lanes = 16;
+  int64_t size = llvm::PowerOf2Ceil(input.size(dim)), run = size / lanes;
+  auto inMemory = [&](int64_t bit) { return bit < run ? bit * lanes : bit < size ? bit / run : 0; };
+  Tensor keys = filledUp(input, dim, size, descending), here = positionsAmong(keys.shape(), dim);
   Entries own{keys, here};
   for (int64_t block = 2; block <= size; block *= 2) {
-    for (int64_t distance = block / 2; distance > 0; distance /= 2) {
-      auto across = [&](Tensor each) { return prim::gather(each, here ^ distance, pickingAlong(input.rank(), dim)); };
+    for (int64_t step = block / 2; step > 0; step /= 2) {
+      int64_t distance = inMemory(step);
+      auto across = [&](Tensor each) {
+        if (distance < lanes)
+          return prim::gather(each, here ^ distance, pickingAlong(input.rank(), dim));
+        Shape pairs{each.numel() / 2 / distance / product(Dims(each.shape()).drop_front(dim + 1)), 2, -1};
+        return reshape_as(flip(reshape(each, pairs), 1), each);
+      };
       Entries partner{across(own.keys), across(own.positions)};
-      Tensor keeps = own.precede(partner, descending) == (((here & distance) == 0) == ((here & block) == 0));
+      Tensor keeps = own.precede(partner, descending) == (((here & distance) == 0) == ((here & inMemory(block)) == 0));
       own = {where(keeps, own.keys, partner.keys), where(keeps, own.positions, partner.positions)};
     }
   }
-  return narrow(own.positions, dim, 0, input.size(dim));
+  Shape runs{-1, run, lanes, product(Dims(keys.shape()).drop_front(dim + 1))};
+  return narrow(reshape_as(transpose(reshape(own.positions, runs), 1, 2), keys), dim, 0, input.size(dim));
 }
 
 Tensor argsort(Tensor input, int64_t dim, bool descending, bool) {
@@ -50,7 +64,7 @@ Tensor argsort(Tensor input, int64_t dim, bool descending, bool) {
   if (input.rank() == 0 || input.numel() == 0)
     return zeros_like(input, DType::int64);
   // Counting takes n^2 comparisons but is one kernel, where the network takes a kernel for each of its many stages.
-  constexpr int64_t mostCounted = 1024;
+  constexpr int64_t mostCounted = 512;
   return long_((input.size(dim) <= mostCounted ? orderByCounting : orderByNetwork)(input, dim, descending));
 }
 
@@ -76,16 +90,43 @@ static Tensor orderByRounds(Tensor input, int64_t dim, bool descending, int64_t 
   return long_(movedim(buildLoop(count, false, start, {}, round).getResult(2), 0, dim));
 }
 
+static Tensor firstInOrder(Tensor input, int64_t dim, bool descending, int64_t count);
+
+/// The first `count` lie in the `count` blocks whose own first elements come first.
+static Tensor orderByBlocks(Tensor input, int64_t dim, bool descending, int64_t count, int64_t block) {
+  Tensor whole = filledUp(input, dim, llvm::alignTo(input.size(dim), block), descending);
+  Tensor blocks = unflatten(whole, dim, {-1, block}), leaders;
+  if (descending || !isFloat(input.dtype()))
+    leaders = prim::reduce(descending ? Combiner::max : Combiner::min, blocks, dim + 1);
+  else
+    leaders = where(all(isnan(blocks), dim + 1), NAN, amin(where(isnan(blocks), INFINITY, blocks), dim + 1));
+  // The blocks stay in their own order, which breaks ties.
+  Tensor chosen = sort(firstInOrder(leaders, dim, descending, count), dim)[0];
+  Shape shape = resized(blocks, dim, count), along = pickingAlong(input.rank(), dim);
+  Tensor positions = flatten(spread(chosen, shape, dim + 1) * block + prim::iota(shape, dim + 1), dim, dim + 1);
+  return prim::gather(positions, firstInOrder(prim::gather(whole, positions, along), dim, descending, count), along);
+}
+
+/// The positions of the first `count` in order.
+static Tensor firstInOrder(Tensor input, int64_t dim, bool descending, int64_t count) {
+  constexpr int64_t mostRounds = 128, longestRow = 1 << 28, longRow = 4096, smallestBlock = 4;
+  int64_t size = input.size(dim);
+  if (input.numel() == 0 || count == 0)
+    return narrow(argsort(input, dim, descending), dim, 0, count);
+  int64_t block = llvm::bit_floor<uint64_t>(std::sqrt(size / count));
+  if (size >= longRow && block >= smallestBlock && count > 1 && input.rank() < abi::maxRank - 1)
+    return orderByBlocks(input, dim, descending, count, block);
+  if (count <= std::min(size / 8, mostRounds) && size <= longestRow)
+    return orderByRounds(input, dim, descending, count);
+  return narrow(argsort(input, dim, descending), dim, 0, count);
+}
+
 /// The `count` sorted elements from place `first`, and their positions.
 static TensorList sortedPart(Tensor input, int64_t dim, bool descending, int64_t first, int64_t count) {
   if (input.rank() == 0)
     return {clone(input), argsort(input, dim, descending)};
   dim = wrapDim(input, dim);
-  constexpr int64_t mostRounds = 128, longestRow = 1 << 28;
-  int64_t rounds = first + count, size = input.size(dim);
-  bool few = input.numel() > 0 && rounds > 0 && rounds <= std::min(size / 8, mostRounds) && size <= longestRow;
-  Tensor order = few ? orderByRounds(detach(input), dim, descending, rounds) : argsort(input, dim, descending);
-  order = narrow(order, dim, first, count);
+  Tensor order = narrow(firstInOrder(detach(input), dim, descending, first + count), dim, first, count);
   return {prim::gather(input, order, pickingAlong(input.rank(), dim)), order};
 }
 

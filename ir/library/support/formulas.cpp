@@ -193,6 +193,15 @@ Tensor WindowContraction::result() {
   return op.getGroups() == 1 ? product : flatten(product, 1, 2);
 }
 
+Tensor WindowContraction::patches() {
+  size_t count = sliding.starts.size();
+  llvm::StringRef all = equation.lhs;
+  Equation outer{all.drop_back(count).str(), equation.rhs, equation.result + all.take_back(count).str()};
+  Tensor weight = flip(op.operand(1), dimRange(2, 2 + count));
+  Tensor product = prim::contract(outer, grouped(op.operand(0), 1), grouped(weight, 0));
+  return op.getGroups() == 1 ? product : flatten(product, 1, 2);
+}
+
 Tensor WindowContraction::weightGradient(Tensor grad) {
   Tensor product = prim::contract({equation.lhs, equation.result, equation.rhs}, windows, grouped(grad, 1));
   return op.getGroups() == 1 ? product : flatten(product, 0, 1);

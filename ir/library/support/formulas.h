@@ -83,6 +83,8 @@ public:
   explicit WindowContraction(ConvolveOp op);
   Tensor result();
   Tensor weightGradient(Tensor grad);
+  /// Each element of the input times the reversed weight: [batch, channels, places..., kernel...].
+  Tensor patches();
 
   const Sliding sliding;
 
