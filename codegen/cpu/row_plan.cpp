@@ -12,9 +12,12 @@ RowPlan::RowPlan(LoopBuilder &builder, const Nest &nest, const LaneChoice &choic
   for (int axis : inner)
     innerSet |= bitOf(axis);
   if (choice.axis >= 0) {
+    // A few points that lie between the lanes are taken while their cache lines are here, and by the same thread.
+    constexpr int64_t fewPoints = 16;
     SmallVector<int> &axes = lanesAlongRow() ? inner : outer;
-    llvm::erase(axes, choice.axis);
-    axes.push_back(choice.axis);
+    int *place = llvm::find(axes, choice.axis);
+    if (lanesAlongRow() || nest.points({place + 1, axes.end()}) > fewPoints)
+      std::rotate(place, place + 1, axes.end());
   }
   planTurning();
   planPasses();

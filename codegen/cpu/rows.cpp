@@ -23,7 +23,11 @@ public:
     int64_t steps = Partition::stepsOf(sweeps);
     bool maps = llvm::all_of(passes, [](const Pass &pass) { return pass.reductions.empty(); });
     bool shares = choice.cycles >= (maps && arguments.followsThreads ? worthKeepingThreads : worthThreads);
-    Partition tasks = Partition::into(sweeps, shares ? llvm::divideCeil(steps, mostTasks) : steps);
+    // A task holds all that lies within a step of the lanes.
+    auto *lanes = std::ranges::find(sweeps, choice.axis, &Sweep::axis);
+    int64_t fewest = lanes == sweeps.end() ? 1 : Partition::stepsOf({lanes + 1, sweeps.end()});
+    Partition tasks =
+        Partition::into(sweeps, shares ? std::max<int64_t>(llvm::divideCeil(steps, mostTasks), fewest) : steps);
     Point top(b, nest, arguments.buffers);
     top.hoist(early);
     forTasks(b, arguments, tasks.pieces(), [&](Value task) {
