@@ -136,7 +136,7 @@ static Tensor convolveByPhases(ConvolveOp op, int64_t along) {
   return total ? total : prim::full(op.result().shape(), 0, op.result().dtype());
 }
 
-/// With too many phases, each element of the input is multiplied by the whole weight, and those patches are added up.
+/// Each element of the input is multiplied by the whole weight, and those patches are added up.
 static Tensor convolveByPatches(ConvolveOp op) {
   WindowContraction contraction(op);
   const Sliding &sliding = contraction.sliding;
@@ -150,12 +150,19 @@ static Tensor convolveByPatches(ConvolveOp op) {
 }
 
 Tensor ConvolveOp::decompose() {
-  constexpr int64_t mostPhases = 16;
-  if (product(getSpacings()) > mostPhases && product(getStrides()) == 1)
+  constexpr int64_t mostPhases = 16, mostWaste = 3;
+  auto phased = llvm::filter_to_vector(llvm::seq<int64_t>(getSpacings().size()), [&](int64_t along) {
+    return getSpacings()[along] > 1 && getStrides()[along] == 1 && getDilations()[along] == 1 &&
+           product(getSpacings()) <= mostPhases;
+  });
+  int64_t places = product(shapeOf(getResult()).drop_front(2));
+  for (int64_t along : phased)
+    places /= getSpacings()[along];
+  // Windows over far more places than the input has would hold mostly zeros.
+  if (product(getStrides()) == 1 && places > mostWaste * product(shapeOf(getInput()).drop_front(2)))
     return convolveByPatches(*this);
-  for (auto [along, spacing] : llvm::enumerate(getSpacings()))
-    if (spacing > 1 && getStrides()[along] == 1 && getDilations()[along] == 1 && product(getSpacings()) <= mostPhases)
-      return convolveByPhases(*this, along);
+  if (!phased.empty())
+    return convolveByPhases(*this, phased.front());
   return WindowContraction(*this).result();
 }
 

@@ -148,6 +148,23 @@ def test_a_transposed_convolution_with_wide_strides(gradc, tmp_path, target, str
     assert_close(evaluate(gradc, tmp_path / "wide", data, nodes, *target)["y"], wanted, "y")
 
 
+@pytest.mark.parametrize(("image", "stride", "padding"), [((1, 1), 1, 2), ((2, 3), 3, 2), ((5, 6), 1, 0)])
+def test_convolutions_of_tiny_images(gradc, tmp_path, image, stride, padding):
+    data = normal(0, x=(3, 6, *image), w=(7, 6, 5, 5))
+    nodes = [node("y", "conv2d", "x", "w", None, stride, padding), node(["dx", "dw"], "grad", "y", ["x", "w"], "y")]
+    results = evaluate(gradc, tmp_path / "tiny", data, nodes)
+
+    def windows(x):
+        padded = np.pad(x, [(0, 0)] * 2 + [(padding, padding)] * 2)
+        return np.lib.stride_tricks.sliding_window_view(padded, (5, 5), (2, 3))[:, :, ::stride, ::stride]
+
+    y = np.einsum("ncxyij,fcij->nfxy", windows(data["x"]), data["w"])
+    pixels = windows(np.eye(np.prod(image)).reshape(*image, *image))
+    assert_close(results["y"], y, "y")
+    assert_close(results["dw"], np.einsum("ncxyij,nfxy->fcij", windows(data["x"]), y), "dw")
+    assert_close(results["dx"], np.einsum("abxyij,fcij,nfxy->ncab", pixels, data["w"], y, optimize=True), "dx")
+
+
 @pytest.mark.parametrize(("mode", "numpy_mode"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")])
 def test_padding_from_inside(gradc, tmp_path, target, mode, numpy_mode):
     widths = [(0, 0), (1, 0), (2, 3), (19, 2)]

@@ -19,15 +19,29 @@ static Shape kernelOf(int64_t count, Tensor input, Tensor weight, int64_t groups
   return perDim(shapeOf(weight.value()).drop_front(2), count, "the kernel's size", 1);
 }
 
+/// On a small image, the outer taps of a kernel may meet only padding.
+static void dropIdleTaps(Tensor &weight, Sliding &sliding, Tensor input, Dims sizes) {
+  for (auto [along, start, dilation] : llvm::enumerate(sliding.starts, sliding.dilations)) {
+    int64_t dim = along + 2, end = start + (input.size(dim) - 1) * sliding.spacings[along];
+    int64_t first = llvm::divideCeilSigned(start - (sizes[along] - 1) * sliding.strides[along], dilation);
+    first = std::max<int64_t>(first, 0);
+    int64_t count = std::min(llvm::divideFloorSigned(end, dilation) + 1, weight.size(dim)) - first;
+    if (count > 0 && count < weight.size(dim)) {
+      weight = prim::slice(weight, dim, first, count);
+      start -= first * dilation;
+    }
+  }
+}
+
 /// `weight` is laid out for a plain convolution, and `sizes` are those of the result's spatial dimensions.
-static Tensor convolution(Tensor input, Tensor weight, Tensor bias, Dims sizes, const Sliding &sliding,
-                          int64_t groups) {
+static Tensor convolution(Tensor input, Tensor weight, Tensor bias, Dims sizes, Sliding sliding, int64_t groups) {
   if (input.rank() < weight.rank())
     return squeeze(convolution(unsqueeze(input, 0), weight, bias, sizes, sliding, groups), 0);
   if (input.size(1) != weight.size(1) * groups)
     fail("input is {0}, with {1} channels, but the weight takes {2}", input, input.size(1), weight.size(1) * groups);
   Shape shape{input.size(0), weight.size(0)};
   llvm::append_range(shape, sizes);
+  dropIdleTaps(weight, sliding, input, sizes);
   Tensor result = convolve(widen(input), widen(weight), shape, sliding, groups);
   if (windowElements(result.value().getDefiningOp<ConvolveOp>()) > maxElements)
     fail("the windows over {0} are past the limit of 2^40 elements", input);
