@@ -19,6 +19,12 @@ struct Scores {
 
   int64_t classes() const { return values.size(dim); }
   Tensor chosen() const { return argmax(values, dim); }
+  /// A masked sum fuses with the log_softmax before it, and its gradient needs no scatter. An input is only looked up.
+  Tensor of(Tensor picks) const {
+    if (mlir::isa<mlir::BlockArgument>(values.value()))
+      return squeeze(prim::gather(values, unsqueeze(picks, dim), pickingAlong(values.rank(), dim)), dim);
+    return sum(where(prim::iota(values.shape(), dim) == spread(picks, values.shape(), dim), values, 0), dim);
+  }
   Tensor weighted(Tensor each) const { return weight ? each * prim::broadcast(weight, values.shape(), dim) : each; }
 
   Tensor values, weight;
@@ -88,9 +94,7 @@ Tensor nll_loss(Tensor input, Tensor target, Tensor weight, std::optional<bool> 
                 std::optional<bool> reduce, Reduction reduction) {
   Scores scores(input, weight);
   Targets targets(scores, target, ignore_index);
-  // A masked sum fuses with the log_softmax before it, and its gradient needs no scatter.
-  Tensor isTarget = prim::iota(input.shape(), scores.dim) == spread(targets.classes, input.shape(), scores.dim);
-  Tensor losses = targets.weighted(-sum(where(isTarget, scores.values, 0), scores.dim));
+  Tensor losses = targets.weighted(-scores.of(targets.classes));
   return convert(targets.reduce(losses, legacyReduction(size_average, reduce, reduction)), input.dtype());
 }
 
