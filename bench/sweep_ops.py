@@ -206,8 +206,31 @@ def products(m: int, k: int, n: int) -> Iterator[tuple[str, OpCase]]:
     yield "attention_causal", OpCase("scaled_dot_product_attention", [*heads], heads, None, {"is_causal": True})
 
 
+def lopsided() -> Iterator[tuple[str, OpCase]]:
+    """Shapes far from a cube, which meet other code than the three sizes do."""
+    rows = {"x": (4, 20000)}
+    yield "sort", OpCase("sort", ["x", 1], rows, None, results=2)
+    yield "median", OpCase("median", ["x", 1], {"x": (100, 3001)}, None, results=2)
+    for k in (50, 1000):
+        yield f"topk_{k}", OpCase("topk", ["x", k, 1], rows, None, results=2)
+    convolutions = {
+        "patches": ((2, 3, 224, 224), (192, 3, 16, 16), 16),
+        "whole_image": ((32, 64, 7, 7), (128, 64, 7, 7)),
+        "tiny_image": ((32, 256, 2, 2), (256, 256, 3, 3), 1, 1),
+        "depthwise_strided": ((4, 96, 56, 56), (96, 1, 3, 3), 2, 1, 1, 96),
+    }
+    for name, (x, w, *options) in convolutions.items():
+        yield f"conv2d_{name}", OpCase("conv2d", ["x", "w", None, *options], {"x": x, "w": w}, None)
+    yield "matmul_tiny", OpCase("matmul", ["a", "b"], {"a": (50000, 4, 4), "b": (50000, 4, 1)}, named("numpy.matmul"))
+    yield "nll_loss", OpCase("nll_loss", ["x", "i"], {"x": (4096, 1000), "i": ((4096,), 1000)}, None)
+    yield "cdist", OpCase("cdist", ["x", "z"], {"x": (500, 128), "z": (700, 128)}, None)
+    yield "grid_sample", OpCase("grid_sample", ["x", "z"], {"x": (2, 16, 64, 64), "z": (2, 64, 64, 2)}, None)
+    shrinking = {"size": [224, 224], "mode": "bilinear"}
+    yield "interpolate", OpCase("interpolate", ["x"], {"x": (4, 3, 500, 375)}, None, shrinking)
+
+
 def op_cases() -> dict[str, OpCase]:
-    plain: dict[str, OpCase] = {}
+    plain = {f"{name} lopsided": case for name, case in lopsided()}
     for size, shape in SIZES.items():
         plain |= {f"{case.op} {size}": case for case in elementwise(shape)}
         for dim, axis in enumerate(("first", "middle", "last")):
