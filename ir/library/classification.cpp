@@ -23,7 +23,7 @@ struct Scores {
   Tensor of(Tensor picks) const {
     if (mlir::isa<mlir::BlockArgument>(values.value()))
       return squeeze(prim::gather(values, unsqueeze(picks, dim), pickingAlong(values.rank(), dim)), dim);
-    return sum(where(prim::iota(values.shape(), dim) == spread(picks, values.shape(), dim), values, 0), dim);
+    return sum(where(isPosition(picks, values.shape(), dim), values, 0), dim);
   }
   Tensor weighted(Tensor each) const { return weight ? each * prim::broadcast(weight, values.shape(), dim) : each; }
 

@@ -40,6 +40,7 @@ static Tensor orderByNetwork(Tensor input, int64_t dim, bool descending) {
   int64_t size = llvm::PowerOf2Ceil(input.size(dim)), run = size / lanes;
   auto inMemory = [&](int64_t bit) { return bit < run ? bit * lanes : bit < size ? bit / run : 0; };
   Tensor keys = filledUp(input, dim, size, descending), here = positionsAmong(keys.shape(), dim);
+  int64_t inner = product(shapeOf(keys.value()).drop_front(dim + 1));
   Entries own{keys, here};
   for (int64_t block = 2; block <= size; block *= 2) {
     for (int64_t step = block / 2; step > 0; step /= 2) {
@@ -47,16 +48,15 @@ static Tensor orderByNetwork(Tensor input, int64_t dim, bool descending) {
       auto across = [&](Tensor each) {
         if (distance < lanes)
           return prim::gather(each, here ^ distance, pickingAlong(input.rank(), dim));
-        Shape pairs{each.numel() / 2 / distance / product(Dims(each.shape()).drop_front(dim + 1)), 2, -1};
-        return reshape_as(flip(reshape(each, pairs), 1), each);
+        return reshape_as(flip(reshape(each, {-1, 2, distance * inner}), 1), each);
       };
       Entries partner{across(own.keys), across(own.positions)};
       Tensor keeps = own.precede(partner, descending) == (((here & distance) == 0) == ((here & inMemory(block)) == 0));
       own = {where(keeps, own.keys, partner.keys), where(keeps, own.positions, partner.positions)};
     }
   }
-  Shape runs{-1, run, lanes, product(Dims(keys.shape()).drop_front(dim + 1))};
-  return narrow(reshape_as(transpose(reshape(own.positions, runs), 1, 2), keys), dim, 0, input.size(dim));
+  Tensor order = reshape_as(transpose(reshape(own.positions, {-1, run, lanes, inner}), 1, 2), keys);
+  return narrow(order, dim, 0, input.size(dim));
 }
 
 Tensor argsort(Tensor input, int64_t dim, bool descending, bool) {
