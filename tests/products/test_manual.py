@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import EXAMPLES, call, result
+from support.commands import EXAMPLES, IRIS, call, result
 
 ROOT = EXAMPLES.parent
 PAGES = ["README.md", "examples/README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
@@ -52,6 +52,15 @@ def test_a_page_runs(gradc, clone, installed, simulator, page):
         elif language == "json" and '"nodes"' in text:
             Path("graph.json").write_text(text)
             assert result(gradc, "info", "graph.json")["parameters"] > 0
+
+
+def test_the_first_c_program_prints_the_models_logits(installed):
+    (_, name, source), (_, _, commands), *_ = blocks_of("docs/embedding.md")
+    shutil.copy(IRIS, ".")
+    Path(name).write_text(source)
+    done = call("sh", "-ec", commands, env=os.environ | {"PATH": f"{installed}/bin:{os.environ['PATH']}"})
+    expected = result(installed / "bin/gradc", "run", IRIS, "x=[[5.1, 3.5, 1.4, 0.2]]")["logits"][0]
+    assert [float(word) for word in done.stdout.split()] == pytest.approx(expected, rel=1e-5)
 
 
 def anchors_of(path):
