@@ -12,7 +12,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from gradc.errors import ExportError
-from gradc.exporter import Exporter, Places
+from gradc.exporter.document import Exporter, Places
+from gradc.exporter.optimizers import Optimization
 from gradc.exporter.signature import Nest
 from gradc.exporter.tracing import Task, evaluating
 from gradc.verification import copied
@@ -71,7 +72,7 @@ class _Case:
     """Runs the module, and gives its results the names that they have in the exported graph."""
 
     def __init__(self, exporter: Exporter, optimizer: torch.optim.Optimizer | None, wrt: Places) -> None:
-        graph = exporter.run(optimizer, wrt, {})
+        graph = exporter.run(optimizer and Optimization(optimizer), wrt, {})
         self.document = json.loads(graph.path.read_text(encoding="utf-8"))
         self.task, self.optimizer = exporter.task, optimizer
         self.inputs = dict(zip((value.name for value in exporter.inputs), exporter.signature.examples, strict=True))

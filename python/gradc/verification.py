@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from gradc.exporter import Exporter, Places
+from gradc.exporter.document import Exporter, Places
+from gradc.exporter.optimizers import Optimization
 from gradc.exporter.tracing import evaluating
 from gradc.model import Model
 
@@ -64,7 +65,7 @@ def verify(
     exporter = Exporter(module, args, kwargs, loss, target)
     for each in exporter.task.modules():
         _turn_dropout_off(each)
-    comparison = _Comparison(exporter, exporter.run(optimizer, wrt, {}).compile(device))
+    comparison = _Comparison(exporter, exporter.run(optimizer and Optimization(optimizer), wrt, {}).compile(device))
     generator = torch.get_rng_state()
     with torch.enable_grad():
         errors = dict(comparison.outputs())

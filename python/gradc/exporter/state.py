@@ -15,7 +15,6 @@ from gradc.errors import ExportError
 from gradc.exporter.nodes import DTYPES, Nodes, Value
 from gradc.graph import STATE_KEYS
 
-_OPTIMIZERS = (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop, torch.optim.Adagrad)
 _MOST_INLINE_NUMBERS = 16
 
 
@@ -38,26 +37,26 @@ class State:
         self._nodes = nodes
         self.tensors: dict[Value, Tensor] = {}
         self.by_target: dict[str, Value] = {}
-        self._by_identity: dict[int, Value] = {}
+        self.by_identity: dict[int, Value] = {}
         self._by_content: dict[Any, Value] = {}
         self.unstepped: set[Value] = set()
         """Parameters that the optimizer has passed over so far, where the count of steps matters."""
-        self._optimizer_state: dict[str, Tensor] = {}
+        self.optimizer_state: dict[str, Tensor] = {}
         for target, tensor in (
             *task.named_parameters(remove_duplicate=False),
             *task.named_buffers(remove_duplicate=False),
         ):
             if nn.parameter.is_lazy(tensor) or tensor.is_meta:
                 raise ExportError(f"'{_own_name(target)}' has no values yet; load them, or call a lazy module once")
-            if id(tensor) not in self._by_identity:
-                self._by_identity[id(tensor)] = self._declare(_own_name(target), tensor)
-            self.by_target[target] = self._by_identity[id(tensor)]
+            if id(tensor) not in self.by_identity:
+                self.by_identity[id(tensor)] = self._declare(_own_name(target), tensor)
+            self.by_target[target] = self.by_identity[id(tensor)]
         self._parameters = [value for value, tensor in self.tensors.items() if isinstance(tensor, nn.Parameter)]
         self.trained = {value: None for value in self._parameters if self.tensors[value].requires_grad}
         self._keys = {
-            key: self._by_identity[id(tensor)].name
+            key: self.by_identity[id(tensor)].name
             for key, tensor in task.module.state_dict(keep_vars=True).items()
-            if id(tensor) in self._by_identity
+            if id(tensor) in self.by_identity
         }
 
     def _declare(self, name: str, tensor: Tensor) -> Value:
@@ -66,8 +65,8 @@ class State:
         return value
 
     def constant(self, tensor: Tensor, name: str = "constant") -> Value:
-        if id(tensor) in self._by_identity:
-            return self._by_identity[id(tensor)]
+        if id(tensor) in self.by_identity:
+            return self.by_identity[id(tensor)]
         describe(tensor, name)
         with unset_fake_temporarily():
             tensor = tensor.detach().cpu().contiguous()
@@ -93,53 +92,6 @@ class State:
             if self.tensors[value]._backward_hooks or self.tensors[value]._post_accumulate_grad_hooks:
                 raise ExportError(f"'{value.name}' has a hook on its gradient, which cannot be exported")
 
-    def take_optimizer(self, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
-        """Freezes the parameters that it lacks, keeps its state, and returns its entry in the graph file."""
-        name = type(optimizer).__name__
-        if type(optimizer) not in _OPTIMIZERS:
-            raise ExportError(
-                f"gradc has no optimizer {name}; it has torch.optim's {', '.join(o.__name__ for o in _OPTIMIZERS)}"
-            )
-        if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
-            raise ExportError("the optimizer has a hook on its step, which cannot be exported")
-        groups = []
-        for group in optimizer.param_groups:
-            if any(id(parameter) not in self._by_identity for parameter in group["params"]):
-                raise ExportError("the optimizer has a parameter that is neither the module's nor the loss's")
-            values = [self._by_identity[id(parameter)] for parameter in group["params"] if parameter.requires_grad]
-            options = {key: _number(group[key]) for key in optimizer.defaults if key not in _IGNORED_OPTIONS}
-            if name == "AdamW":
-                options.pop("decoupled_weight_decay", None)
-            if values:
-                groups.append({"params": values} | options)
-        if not groups:
-            raise ExportError("the optimizer has no parameter that requires a gradient")
-        optimized = {value for group in groups for value in group["params"]}
-        self.trained = {value: None for value in self.trained if value in optimized}
-        self._take_optimizer_state(optimizer)
-
-        shared = {key: value for key, value in groups[0].items() if key != "params"}
-        own = [{key: value for key, value in group.items() if shared.get(key) != value} for group in groups]
-        return {"name": name} | shared | ({"param_groups": own} if len(groups) > 1 else {})
-
-    def _take_optimizer_state(self, optimizer: torch.optim.Optimizer) -> None:
-        steps = {}
-        for value in self.trained:
-            state = {
-                key: held for key, held in optimizer.state.get(self.tensors[value], {}).items() if held is not None
-            }
-            # SGD keeps no count, and only needs to know whether it has begun.
-            steps[value.name] = int(state.pop("step", bool(state)))
-            if steps[value.name]:
-                self._optimizer_state |= {f"optimizer.{value.name}.{key}": held for key, held in state.items()}
-        if any(steps.values()) and any(group.get("dampening", True) for group in optimizer.param_groups):
-            self.unstepped = {value for value in self.trained if not steps[value.name]}
-        counts = {step: name for name, step in steps.items() if step}
-        if len(counts) > 1:
-            raise ExportError(f"an optimizer has one count of steps, but these parameters differ in it: {counts}")
-        if counts:
-            self._optimizer_state["optimizer.step"] = torch.tensor(next(iter(counts)))
-
     def declarations(self, updated: set[Value]) -> dict[str, Any]:
         """Only a buffer can be updated, so a frozen parameter that the module writes becomes one."""
         parameters, buffers, kept = {}, {}, set(self._parameters) - updated
@@ -153,7 +105,7 @@ class State:
         return {"parameters": parameters, "buffers": buffers}
 
     def save(self, path: Path) -> None:
-        tensors = {value.name: tensor for value, tensor in self.tensors.items()} | self._optimizer_state
+        tensors = {value.name: tensor for value, tensor in self.tensors.items()} | self.optimizer_state
         storages = set()
         for name, tensor in tensors.items():
             tensor = tensor.detach().cpu().contiguous()
@@ -161,12 +113,3 @@ class State:
             tensors[name] = tensor.clone() if tensor.untyped_storage().data_ptr() in storages else tensor
             storages.add(tensor.untyped_storage().data_ptr())
         save_file(tensors, path, {STATE_KEYS: json.dumps(self._keys)})
-
-
-_IGNORED_OPTIONS = {"foreach", "fused", "capturable", "differentiable"}
-
-
-def _number(option: Any) -> Any:
-    if isinstance(option, list | tuple):
-        return [_number(each) for each in option]
-    return option.item() if hasattr(option, "item") else option

@@ -1,0 +1,176 @@
+"""Puts the traces of a module, its state and its optimizer together as one graph file."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from torch import Tensor, nn
+from torch.export.graph_signature import InputKind, OutputKind
+
+from gradc.errors import ExportError
+from gradc.exporter.nodes import Nodes, Value, plain
+from gradc.exporter.optimizers import Optimization
+from gradc.exporter.signature import Signature
+from gradc.exporter.state import State, describe
+from gradc.exporter.tracing import Task, evaluating, tensor_of, trace
+from gradc.exporter.translation import Translator, needed_by_outputs
+from gradc.graph import Graph, render
+
+Places = Sequence[int | str] | int | str
+"""Arguments by place or by name, or parameters by name."""
+
+
+class _Function(nn.Module):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward = function
+
+
+class Exporter:
+    def __init__(self, module: Any, args: Any, kwargs: Mapping[str, Any] | None, loss: Any, target: Any) -> None:
+        if target is not None and not callable(loss):
+            raise TypeError("a target needs a loss function")
+        module = module if isinstance(module, nn.Module) else _Function(module)
+        self.has_loss = loss is True or callable(loss)
+        self.signature = Signature(module, [args] if isinstance(args, Tensor) else args, kwargs or {}, target)
+        self.task = Task(module, loss if callable(loss) else None, self.signature)
+        self.nodes = Nodes()
+        self.state = State(self.task, self.nodes)
+        self.inputs = [Value(name) for name in self.signature.name_inputs(self.nodes)]
+        self.translator = Translator(self.nodes, self.state.constant)
+
+    def run(self, optimization: Optimization | None, wrt: Places, derivatives: Mapping[str, Places]) -> Graph:
+        inputs = {
+            value.name: describe(x, value.name) for value, x in zip(self.inputs, self.signature.examples, strict=True)
+        }
+        asked = [(op, value) for op, places in derivatives.items() for value in self.find(places)]
+        training: dict[str, Any] = {
+            "wrt": self.find(wrt),
+            "optimizer": optimization and optimization.describe(self.state),
+        }
+
+        with evaluating(self.task):
+            outputs, updates = self._add_trace(
+                [value for _, value in asked], second_order=any(op == "hessian" for op, _ in asked)
+            )
+        assert self.signature.result
+        names = self.signature.result.names + [f"{op}.{value.name}" for op, value in asked]
+        outputs += [self.nodes.add(op, outputs[0], value, fresh=True) for op, value in asked]
+        self.signature.derivatives = len(asked)
+
+        losses: list[Value] = []
+        training_updates = updates
+        if self.has_loss or optimization or training["wrt"]:
+            losses, training_updates = self._add_training(training["wrt"], optimization is not None)
+        self.translator.refuse_what_is_lacking()
+        if optimization and any(module.training for module in self.task.modules() if module is not self.task):
+            losses = [self._with_validation(losses[0])]
+        for buffer in updates | training_updates:
+            in_training, in_forward = training_updates.get(buffer, buffer), updates.get(buffer, buffer)
+            if in_training is not in_forward:
+                with self.nodes.within(buffer.name):
+                    updates[buffer] = self.nodes.add("if_training", in_training, in_forward)
+        results = self._name(outputs + losses, names + ["loss"] * len(losses))
+
+        document = {"version": 1, "inputs": inputs, **self.state.declarations(set(updates))}
+        document |= {"weights": "model.safetensors", "nodes": self.nodes.items, "outputs": results[: len(outputs)]}
+        document |= {"updates": {buffer.name: value for buffer, value in updates.items()}}
+        document |= {"loss": results[-1] if losses else None, **training}
+        graph = Graph(Path(mkdtemp(prefix="gradc-"), "model.json"), self.signature, temporary=True)
+        graph.path.write_text(render(plain({key: value for key, value in document.items() if value})), encoding="utf-8")
+        self.state.save(graph.path.with_suffix(".safetensors"))
+        return graph
+
+    def find(self, places: Places) -> list[Value]:
+        """An argument that is a nest stands for all of its float tensors."""
+        inputs = {
+            value.name: value
+            for value, x in zip(self.inputs, self.signature.examples, strict=True)
+            if x.is_floating_point()
+        }
+        found = []
+        for place in [places] if isinstance(places, int | str) else places:
+            known = isinstance(place, int) and -len(self.signature.positional) <= place < len(self.signature.positional)
+            name = self.signature.positional[int(place)] if known else str(place)
+            names = self.signature.arguments[name].names if name in self.signature.arguments else [name]
+            values = [inputs[each] for each in names if each in inputs]
+            if not values and f"module.{name}" not in self.state.by_target:
+                raise ValueError(f"cannot differentiate for {place!r}, which is no float argument and no parameter")
+            found += values or [self.state.by_target[f"module.{name}"]]
+        return found
+
+    def _add_training(self, wrt: list[Value], optimized: bool) -> tuple[list[Value], dict[Value, Value]]:
+        differentiated = wrt if wrt and not optimized else wrt + list(self.state.trained)
+        if not differentiated:
+            raise ExportError("there is a loss, but no parameter requires a gradient and wrt names nothing")
+        self.state.require_plain_training()
+        self.nodes.start_another_mode()
+        self.task.gives_loss = True
+        return self._add_trace(differentiated, second_order=False)
+
+    def _with_validation(self, loss: Value) -> Value:
+        """`loss` in training, and otherwise that of the module in eval mode, or NaN if it has none there."""
+        before = len(self.nodes.items)
+        self.nodes.start_another_mode()
+        try:
+            with evaluating(self.task):
+                (validated,), _ = self._add_trace([], second_order=False)
+            self.translator.refuse_what_is_lacking()
+        except ExportError:
+            self.nodes.forget(before)
+            validated = self.nodes.add("full_like", loss, math.nan)
+        return loss if validated is loss else self.nodes.add("if_training", loss, validated)
+
+    def _add_trace(self, differentiated: list[Value], second_order: bool) -> tuple[list[Value], dict[Value, Value]]:
+        """The task's outputs, and the new value of all state that it writes."""
+        wanted = set(differentiated)
+        for name, module in self.task.named_modules():
+            if wanted and (module._backward_hooks or module._backward_pre_hooks):
+                raise ExportError(f"'{name}' has a backward hook, which cannot be exported")
+        trained = {target for target, value in self.state.by_target.items() if value in wanted}
+        program = trace(self.task, trained, {i for i, value in enumerate(self.inputs) if value in wanted}, second_order)
+
+        inputs: list[Value | None] = []
+        given, needed = iter(self.inputs), needed_by_outputs(program.graph)
+        for spec, node in zip(
+            program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"), strict=True
+        ):
+            if spec.kind == InputKind.USER_INPUT:
+                inputs.append(next(given))
+            elif spec.target in self.state.by_target:
+                inputs.append(self.state.by_target[spec.target])
+                if self.task.gives_loss and inputs[-1] in self.state.unstepped and node in needed:
+                    raise ExportError(
+                        f"the optimizer has taken steps, but none for '{inputs[-1].name}'; make a new one"
+                    )
+            elif spec.kind == InputKind.CONSTANT_TENSOR:
+                inputs.append(
+                    self.state.constant(tensor_of(program, spec.target), spec.target) if node in needed else None
+                )
+            else:
+                raise ExportError(f"the module holds a {spec.kind.name.lower()}, which cannot be exported")
+
+        outputs, updates = [], {}
+        values = self.translator.translate(program.graph_module, inputs)
+        for spec, value in zip(program.graph_signature.output_specs, values, strict=True):
+            state = self.state.by_target.get(spec.target)
+            if spec.kind == OutputKind.USER_OUTPUT:
+                outputs.append(value)
+            elif state is None or state in self.state.trained:
+                what = f"the trained parameter '{state.name}'" if state else "an argument; clone() it first"
+                raise ExportError(f"forward writes in place to {what}")
+            else:
+                updates[state] = value
+        return outputs, updates
+
+    def _name(self, values: list[Value], names: list[str]) -> list[Value]:
+        """Results take the names that callers know them by. One that has such a name already is copied."""
+        taken = {*self.inputs, *self.state.tensors}
+        named = []
+        for value, name in zip(values, names, strict=True):
+            named.append(self.nodes.add("clone", value, fresh=True) if value in taken else value)
+            taken.add(named[-1])
+            named[-1].name = self.nodes.name(name)
+        return named
