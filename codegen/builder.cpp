@@ -149,12 +149,51 @@ Value LoopBuilder::advance(Value pointer, Type element, Value offset) {
   return LLVM::GEPOp::create(*this, withElement(offset.getType(), pointer.getType()), element, pointer, offset);
 }
 
+/// The lanes from `first` on of a vector.
+static Value part(LoopBuilder &b, Value vector, int64_t first, int64_t width) {
+  return b.shuffle(vector, vector, width, [&](int64_t lane) { return first + lane; });
+}
+
+/// The same for the addresses of an access. A gather keeps the form of one base and a vector of offsets.
+static Value addressesOfPart(LoopBuilder &b, Value pointer, Type element, int64_t first, int64_t width) {
+  if (!isa<VectorType>(pointer.getType()))
+    return b.advance(pointer, element, b.integer(first));
+  auto address = pointer.getDefiningOp<LLVM::GEPOp>();
+  return b.advance(address.getBase(), element, part(b, address.getDynamicIndices()[0], first, width));
+}
+
+/// Whether a masked access needs more than one register. We halve it ourselves, since LLVM 22 may access all of a half
+/// in which no lane is active.
+static bool spansRegisters(const Target &target, Value pointer, Type element, Lanes lanes) {
+  constexpr int64_t avxBytes = 32;
+  int64_t bytes = alignmentOf(element, target);
+  if (isa<VectorType>(pointer.getType()))
+    bytes = std::max<int64_t>(bytes, alignmentOf(pointer.getDefiningOp()->getOperand(1).getType(), target));
+  return lanes.width * bytes > (target.hasAvx512 ? target.vectorBytes : std::min(target.vectorBytes, avxBytes));
+}
+
+static Lanes halfOf(Lanes lanes, int64_t first) {
+  return {lanes.width / 2, std::clamp<int64_t>(lanes.active - first, 0, lanes.width / 2)};
+}
+
 Value LoopBuilder::load(Value pointer, Type element, Lanes lanes, Value mask, int alignment) {
   Type type = typeFor(element, lanes);
   bool scattered = isa<VectorType>(pointer.getType());
+  if (lanes.active == 0)
+    return zeros(type);
   if (!scattered && !mask && lanes.active == lanes.width)
     return LLVM::LoadOp::create(*this, type, pointer, std::max(alignment, alignmentOf(element, target)));
-  mask = mask ? createOrFold<arith::AndIOp>(spread(mask, lanes), activeLanes(lanes)) : activeLanes(lanes);
+  mask = mask ? spread(mask, lanes) : mask;
+  if (spansRegisters(target, pointer, element, lanes)) {
+    int64_t half = lanes.width / 2;
+    auto loadHalf = [&](int64_t first) {
+      return load(addressesOfPart(*this, pointer, element, first, half), element, halfOf(lanes, first),
+                  mask ? part(*this, mask, first, half) : mask);
+    };
+    Value low = loadHalf(0), high = loadHalf(half);
+    return shuffle(low, high, lanes.width, [](int64_t lane) { return lane; });
+  }
+  mask = mask ? createOrFold<arith::AndIOp>(mask, activeLanes(lanes)) : activeLanes(lanes);
   if (scattered)
     return LLVM::masked_gather::create(*this, type, pointer, mask, zeros(type), alignmentOf(element, target));
   return LLVM::MaskedLoadOp::create(*this, type, pointer, mask, zeros(type), alignmentOf(element, target));
@@ -164,22 +203,29 @@ Value LoopBuilder::load(Value pointer, Type element, Lanes lanes, Value mask, in
 static void storeInPieces(LoopBuilder &b, Value value, Value pointer, int64_t count) {
   for (int64_t first = 0, size; first < count; first += size) {
     size = llvm::bit_floor<uint64_t>(count - first);
-    b.store(b.shuffle(value, value, size, [&](int64_t lane) { return first + lane; }),
-            b.advance(pointer, getElementTypeOrSelf(value), b.integer(first)), {size, size});
+    b.store(part(b, value, first, size), b.advance(pointer, getElementTypeOrSelf(value), b.integer(first)),
+            {size, size});
   }
 }
 
 void LoopBuilder::store(Value value, Value pointer, Lanes lanes, int alignment) {
   value = spread(value, lanes);
-  alignment = std::max(alignment, alignmentOf(value.getType(), target));
-  if (isa<VectorType>(pointer.getType()))
-    LLVM::masked_scatter::create(*this, value, pointer, activeLanes(lanes), alignment);
-  else if (lanes.active < lanes.width && llvm::popcount<uint64_t>(lanes.active) <= 2)
-    storeInPieces(*this, value, pointer, lanes.active);
-  else if (lanes.active < lanes.width)
-    LLVM::MaskedStoreOp::create(*this, value, pointer, activeLanes(lanes), alignment);
-  else
+  Type element = getElementTypeOrSelf(value);
+  alignment = std::max(alignment, alignmentOf(element, target));
+  bool scattered = isa<VectorType>(pointer.getType());
+  if (!scattered && lanes.active == lanes.width) {
     LLVM::StoreOp::create(*this, value, pointer, alignment);
+  } else if (!scattered && llvm::popcount<uint64_t>(lanes.active) <= 2) {
+    storeInPieces(*this, value, pointer, lanes.active);
+  } else if (spansRegisters(target, pointer, element, lanes)) {
+    for (int64_t first = 0, half = lanes.width / 2; first < lanes.active; first += half)
+      store(part(*this, value, first, half), addressesOfPart(*this, pointer, element, first, half),
+            halfOf(lanes, first));
+  } else if (scattered) {
+    LLVM::masked_scatter::create(*this, value, pointer, activeLanes(lanes), alignment);
+  } else {
+    LLVM::MaskedStoreOp::create(*this, value, pointer, activeLanes(lanes), alignment);
+  }
 }
 
 } // namespace gradc

@@ -1,5 +1,10 @@
 #include "codegen/machine/llvm.h"
 
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/ObjCopy/ConfigManager.h"
@@ -37,6 +42,33 @@ std::unique_ptr<TargetMachine> createMachine(const Target &target) {
                                                                   relocation, std::nullopt, CodeGenOptLevel::Default));
 }
 
+/// AVX looks only at the sign of each lane of a mask. If LLVM 22 finds out late that a mask is constant, it takes the
+/// other bits for true as well, and loads the whole vector. An empty `asm` keeps it from finding out.
+static void hideLoadMasks(Function &function, const TargetMachine &machine) {
+  if (!machine.getTargetTriple().isX86() || !machine.getSubtargetImpl(function)->checkFeatures("+avx") ||
+      machine.getSubtargetImpl(function)->checkFeatures("+avx512vl"))
+    return;
+  DenseMap<std::pair<Value *, Type *>, Value *> hidden;
+  for (Instruction &instruction : instructions(function)) {
+    auto *load = dyn_cast<IntrinsicInst>(&instruction);
+    if (!load || load->getIntrinsicID() != Intrinsic::masked_load || load->getType()->getScalarSizeInBits() < 32)
+      continue;
+    auto *mask = dyn_cast<Instruction>(load->getArgOperand(1));
+    if (!mask || cast<FixedVectorType>(mask->getType())->getNumElements() == 1)
+      continue;
+    IRBuilder<> builder(mask->getParent(), *mask->getInsertionPointAfterDef());
+    unsigned lanes = cast<FixedVectorType>(load->getType())->getNumElements();
+    Type *type =
+        FixedVectorType::get(builder.getIntNTy(std::max(load->getType()->getScalarSizeInBits(), 128 / lanes)), lanes);
+    Value *&signs = hidden[{mask, type}];
+    if (!signs)
+      signs = builder.CreateCall(InlineAsm::get(FunctionType::get(type, type, false), "", "=x,0", false),
+                                 builder.CreateSExt(mask, type));
+    builder.SetInsertPoint(load);
+    load->setArgOperand(1, builder.CreateIsNeg(signs));
+  }
+}
+
 void tidy(Module &code, TargetMachine &machine) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
@@ -51,6 +83,8 @@ void tidy(Module &code, TargetMachine &machine) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(code, modules);
+  for (Function &function : code)
+    hideLoadMasks(function, machine);
 }
 
 /// GNU's linker warns if one object has this note and another lacks it, as the libraries for firmware do.
