@@ -1,6 +1,7 @@
 #include "codegen/sequencer.h"
 
 #include "codegen/loops.h"
+#include "ir/loop.h"
 #include "ir/sizes.h"
 #include "ir/storage.h"
 
@@ -73,17 +74,21 @@ void Sequencer::emitLoop(LoopOp loop) {
       given[loop.getBody()->getArgument(number)] = pointer;
       given[ownerOf(loop.getYielded()[number])] = next.back();
     }
-    emitOps(*loop.getBody());
+    Value runs = b.always();
+    if (loop->hasAttr(predicatedAttribute))
+      runs = b.equals(b.load(given.at(loop.getBody()->getArgument(0)), b.getI8Type()), 1);
+    b.when(runs, [&] { emitOps(*loop.getBody()); });
     return next;
   });
 }
 
 void Sequencer::emitStep(LoopOp loop, Value step, Value arena) {
   giveSlices(loop, step);
-  for (Operation &op : *loop.getBody())
-    for (OpResult result : op.getResults())
+  loop.getBody()->walk([&](Operation *op) {
+    for (OpResult result : op->getResults())
       if (std::optional<int64_t> offset = arenaOffset(result))
         given[result] = b.bytesAfter(arena, *offset);
+  });
   emitOps(*loop.getBody());
 }
 

@@ -1,6 +1,7 @@
 #include "ir/kernel_facts.h"
 
 #include "ir/access.h"
+#include "ir/loop.h"
 #include "ir/storage.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -77,12 +78,12 @@ std::string workOf(Operation *op) {
   return kind.str() + " " + spell(outer) + (inner.empty() ? "" : " over " + spell(inner));
 }
 
-/// The product of the counts of the loops around `op`, up to `top`.
+/// The product of the counts of the loops around `op`, up to `top`. A predicated one is for rare cases.
 int64_t runsWithin(Operation *op, Operation *top) {
   int64_t runs = 1;
   for (; op != top; op = op->getParentOp())
     if (auto loop = dyn_cast<LoopOp>(op->getParentOp()))
-      runs *= loop.getCount();
+      runs *= loop->hasAttr(predicatedAttribute) ? 0 : loop.getCount();
   return runs;
 }
 

@@ -37,6 +37,10 @@ LogicalResult LoopOp::verifyRegions() {
   if (getYielded().size() != getNumResults() ||
       !llvm::equal(getResultTypes(), resultTypes(getYielded().getTypes(), count, getCarried())))
     return emitOpError("must give its carried values, and then its stacked outputs");
+  if (getOperation()->hasAttr(predicatedAttribute) &&
+      (getCarried() != 0 || getScanned() == 0 ||
+       body.getArgument(0).getType() != RankedTensorType::get({}, IntegerType::get(getContext(), 1))))
+    return emitOpError("is predicated, so it must carry nothing and scan booleans first");
   for (Operation &op : body)
     if (isa<WriteOp, AssertOp>(op))
       return op.emitOpError("cannot stand in a loop");

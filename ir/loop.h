@@ -5,6 +5,10 @@
 
 namespace gradc {
 
+/// On a loop that carries nothing and whose first sequence is of booleans. A step whose boolean is false may be
+/// skipped, and its outputs hold any bits.
+constexpr llvm::StringLiteral predicatedAttribute = "predicated";
+
 /// Given the carried values and a slice of each sequence, builds the next carried values and then the step's outputs.
 using LoopBody = llvm::function_ref<llvm::SmallVector<Tensor>(llvm::ArrayRef<Tensor>, llvm::ArrayRef<Tensor>)>;
 

@@ -115,11 +115,16 @@ static std::optional<Cut> cutBySamples(ContractOp contract, const Label &first, 
   return Cut{first, 2, length == first.size ? 3 : 1};
 }
 
+static bool isInParallelLoop(Operation *op) {
+  auto loop = op->getParentOfType<LoopOp>();
+  return loop && (loop->hasAttr(parallelAttribute) || isInParallelLoop(loop));
+}
+
 static std::optional<Cut> chooseCut(ContractOp contract, bool gpu) {
   SmallVector<Label> labels = labelsOf(contract);
   auto summed =
       llvm::filter_to_vector(labels, [](Label label) { return label.role == LabelRole::summed && label.size > 1; });
-  if (summed.empty() || labels.size() >= abi::maxRank || contract->getParentOp()->hasAttr(parallelAttribute))
+  if (summed.empty() || labels.size() >= abi::maxRank || isInParallelLoop(contract))
     return std::nullopt;
   int64_t length = product(Shape(llvm::map_range(summed, [](Label label) { return label.size; })));
   bool batched = llvm::any_of(labels, [](Label label) { return label.role == LabelRole::batch && label.size > 1; });

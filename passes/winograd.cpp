@@ -1,5 +1,7 @@
 // Winograd's minimal filtering for 3 by 3 convolutions in float32. Tiles of the image and the filters are each moved to
 // a basis in which a tile of n by n results takes (n + 2)^2 products and not 9 n^2. Every step is a contraction.
+// The change of basis mixes all the pixels of a tile. Where that would show in the results, the tile is convolved
+// directly.
 #include "ir/access.h"
 #include "ir/library/support/formulas.h"
 #include "ir/library/support/ops.h"
@@ -54,8 +56,9 @@ struct Bases {
   Tensor image, filter, result;
 };
 
-Tensor contract(StringRef equation, Tensor lhs, Tensor rhs) {
-  return prim::contract(Equation::parse(equation), lhs, rhs);
+/// In `equation`, t stands for the letters that number the tiles.
+Tensor contract(StringRef equation, Tensor lhs, Tensor rhs, StringRef t = "") {
+  return prim::contract(Equation::parse(llvm::join(llvm::split(equation, 't'), t)), lhs, rhs);
 }
 
 int64_t tilesOf(ConvolveOp op, int64_t side) {
@@ -94,47 +97,114 @@ int64_t chooseSide(ConvolveOp op, bool fixedFilters) {
 
 /// From tiles of the image, [t, c, i, j], to tiles of the result, [t, p, q, f].
 Tensor convolveTiles(Tensor tiles, Tensor filters, const Bases &bases, StringRef t) {
-  auto step = [&](StringRef equation, Tensor lhs, Tensor rhs) {
-    return contract(llvm::join(llvm::split(equation, 't'), t), lhs, rhs);
-  };
+  auto step = [&](StringRef equation, Tensor lhs, Tensor rhs) { return contract(equation, lhs, rhs, t); };
   tiles = step("bj,tajc->abtc", bases.image, step("ai,tcij->tajc", bases.image, tiles));
   return step("bq,tpbf->tpqf", bases.result,
               step("ap,abtf->tpbf", bases.result, step("abtc,abcf->abtf", tiles, filters)));
 }
 
-/// Many tiles go through all the steps a group at a time, while they are in cache. `windows` is [n, c, x, y, i, j].
-Tensor convolveGroups(Tensor windows, Tensor filters, const Bases &bases) {
-  Shape grid = sizesAt(windows, {0, 2, 3}), shape = sizesAt(windows, {0, 1, 4, 5});
-  int64_t count = product(grid);
-  int64_t groups = std::max<int64_t>(llvm::alignTo(llvm::divideCeil(count, largestGroup), 2), fewestGroups);
-  shape[0] = llvm::divideCeil(count, groups);
-  LoopOp loop = buildLoop(groups, false, {}, prim::iota({groups}, 0), [&](ArrayRef<Tensor>, ArrayRef<Tensor> group) {
-    // The last group may run over the end, where a gather reads the last sample again.
-    Tensor number = group[0] * shape[0] + prim::iota({shape[0]}, 0);
-    TensorList place(grid.size());
-    for (size_t dim : llvm::reverse(llvm::seq(grid.size()))) {
-      place[dim] = prim::broadcast(dim == 0 ? number : fmod(number, grid[dim]), shape, 0);
-      number = prim::apply<DivOp>(number, full_like(number, grid[dim]));
-    }
-    return TensorList{
-        convolveTiles(prim::gather(redoViews(windows), place, {-1, 1, -1, -1, 2, 3}), filters, bases, "t")};
-  });
-  loop->setAttr(parallelAttribute, UnitAttr::get(loop.getContext()));
-  return unflatten(narrow(flatten(loop.getResult(0), 0, 1), 0, 0, count), 0, grid);
+/// Whether some filter is mostly zeros, as an identity or a mask's is. Its results may be exactly zero beside others.
+Tensor hasSparseFilter(Tensor weight) {
+  Tensor used = sumOver(prim::cast(weight != 0, DType::float32), {1, 2, 3});
+  return any((used > 0) & (used <= weight.numel() / weight.size(0) / 2));
 }
 
-Tensor winograd(ConvolveOp op, int64_t side) {
-  Bases bases(side);
-  Shape shape = op.result().shape();
-  Shape counts{llvm::divideCeilSigned(shape[2], side), llvm::divideCeilSigned(shape[3], side)};
-  Tensor windows =
-      Sliding{Shape(op.getStarts()), {1, 1}, {side, side}, {1, 1}}.windows(op.operand(0), counts, {side + 2, side + 2});
-  Tensor filters = contract("bj,ajcf->abcf", bases.filter, contract("ai,fcij->ajcf", bases.filter, op.operand(1)));
-  Tensor tiles = goesByGroups(op, side) ? convolveGroups(windows, filters, bases)
-                                        : convolveTiles(movedim(windows, 1, 3), filters, bases, "nxy");
-  Tensor whole = flatten(flatten(prim::transpose(tiles, {0, 5, 1, 3, 2, 4}), 4, 5), 2, 3);
-  return prim::slice(whole, shape, Shape(4, 0), Shape(4, 1));
+/// For each tile, [n, x, y], whether its results must be computed directly. Winograd's rounding error grows with the
+/// tile's largest pixel, and that of a direct sum with the total of its own window, so these must be alike.
+Tensor unsafeTiles(ConvolveOp op, const Sliding &tiling, Dims counts, int64_t side) {
+  constexpr double widestRatio = 2;
+  // Between them, these catch every pixel on which the change of basis could overflow.
+  constexpr double leastWeight = 0x1p-60, largestPixel = 0x1p60;
+  Tensor image = op.operand(0), weight = op.operand(1);
+  Tensor channels = clamp_min(prim::reduce(Combiner::max, abs(weight), {0, 2, 3}), leastWeight);
+  Tensor pixels = sumOver(abs(image) * prim::broadcast(channels, image.shape(), 1), {1});
+  Tensor largest = prim::reduce(Combiner::max, tiling.windows(pixels, counts, {side + 2, side + 2}), {3, 4});
+
+  Sliding sliding{tiling.starts, {1, 1}, {1, 1}, {1, 1}};
+  Tensor totals = sumOver(sliding.windows(pixels, sizesAt(op.result(), {2, 3}), {taps, taps}), {3, 4});
+  Sliding results{{0, 0}, {1, 1}, tiling.strides, {1, 1}};
+  Tensor least = prim::reduce(Combiner::min, results.windows(totals, counts, {side, side}, INFINITY), {3, 4});
+  // A NaN fails both tests.
+  return ~((largest <= least * widestRatio) & (largest < largestPixel)) | hasSparseFilter(weight);
 }
+
+/// `fast` is [t..., p, q, f]. Its `unsafe` tiles are replaced, by a convolution that runs only if `needed`.
+Tensor withDirectTiles(Tensor fast, Tensor unsafe, Tensor needed, function_ref<Tensor()> tiles, Tensor weight,
+                       StringRef t) {
+  LoopOp loop = buildLoop(1, false, {}, prim::reshape(needed, {1}), [&](ArrayRef<Tensor>, ArrayRef<Tensor>) {
+    int64_t rows = t.size() + 1;
+    Tensor windows = prim::window(prim::window(tiles(), rows, taps, 1), rows + 1, taps, 1);
+    return TensorList{contract("tcpqij,fcij->tpqf", windows, redoViews(weight), t)};
+  });
+  loop->setAttr(predicatedAttribute, UnitAttr::get(loop.getContext()));
+  return prim::apply<SelectOp>(prim::broadcast(unsafe, fast.shape(), prim::otherDims(t.size(), {})),
+                               prim::reshape(loop.getResult(0), fast.shape()), fast);
+}
+
+/// One convolution, by tiles.
+class Convolution {
+public:
+  Convolution(ConvolveOp op, int64_t side)
+      : op(op), side(side), bases(side), shape(op.result().shape()),
+        counts{llvm::divideCeilSigned(shape[2], side), llvm::divideCeilSigned(shape[3], side)} {
+    Sliding tiling{Shape(op.getStarts()), {1, 1}, {side, side}, {1, 1}};
+    windows = tiling.windows(op.operand(0), counts, {side + 2, side + 2});
+    filters = contract("bj,ajcf->abcf", bases.filter, contract("ai,fcij->ajcf", bases.filter, op.operand(1)));
+    unsafe = unsafeTiles(op, tiling, counts, side);
+  }
+
+  Tensor result() {
+    Tensor tiles = goesByGroups(op, side) ? byGroups() : allAtOnce();
+    Tensor whole = flatten(flatten(prim::transpose(tiles, {0, 5, 1, 3, 2, 4}), 4, 5), 2, 3);
+    return prim::slice(whole, shape, Shape(4, 0), Shape(4, 1));
+  }
+
+private:
+  Tensor allAtOnce() {
+    Tensor tiles = movedim(windows, 1, 3);
+    return withDirectTiles(
+        convolveTiles(tiles, filters, bases, "nxy"), unsafe, any(unsafe), [&] { return redoViews(tiles); },
+        op.operand(1), "nxy");
+  }
+
+  /// Many tiles go through all the steps a group at a time, while they are in cache.
+  Tensor byGroups() {
+    Shape grid = sizesAt(windows, {0, 2, 3});
+    int64_t count = product(grid);
+    int64_t groups = std::max<int64_t>(llvm::alignTo(llvm::divideCeil(count, largestGroup), 2), fewestGroups);
+    int64_t size = llvm::divideCeil(count, groups);
+    Tensor marks = prim::reshape(prim::pad(flatten(unsafe), 0, 0, groups * size), {groups, size});
+    TensorList sequences{prim::iota({groups}, 0), marks, any(marks, 1)};
+    LoopOp loop = buildLoop(groups, false, {}, sequences, [&](ArrayRef<Tensor>, ArrayRef<Tensor> group) {
+      auto tiles = [&] { return tilesFrom(group[0] * size, size); };
+      return TensorList{
+          withDirectTiles(convolveTiles(tiles(), filters, bases, "t"), group[1], group[2], tiles, op.operand(1), "t")};
+    });
+    loop->setAttr(parallelAttribute, UnitAttr::get(loop.getContext()));
+    return unflatten(narrow(flatten(loop.getResult(0), 0, 1), 0, 0, count), 0, grid);
+  }
+
+  /// [t, c, i, j]. The last group may run over the end, where a gather reads the last sample again.
+  Tensor tilesFrom(Tensor first, int64_t size) {
+    Shape grid = sizesAt(windows, {0, 2, 3}), tiles = sizesAt(windows, {0, 1, 4, 5});
+    tiles[0] = size;
+    Tensor number = first + prim::iota({size}, 0);
+    TensorList place(grid.size());
+    for (size_t dim : llvm::reverse(llvm::seq(grid.size()))) {
+      place[dim] = prim::broadcast(dim == 0 ? number : fmod(number, grid[dim]), tiles, 0);
+      number = prim::apply<DivOp>(number, full_like(number, grid[dim]));
+    }
+    return prim::gather(redoViews(windows), place, {-1, 1, -1, -1, 2, 3});
+  }
+
+  ConvolveOp op;
+  int64_t side;
+  Bases bases;
+  Shape shape, counts;
+  /// The image's tiles, [n, c, x, y, i, j].
+  Tensor windows;
+  Tensor filters, unsafe;
+};
 
 } // namespace
 
@@ -146,7 +216,7 @@ LogicalResult useWinograd(ModuleOp module, const PassOptions &options) {
       auto convolve = dyn_cast<ConvolveOp>(op);
       bool fixedFilters = convolve && entry.getName() == preparedEntry && stateBehind(viewed(convolve.getWeight()));
       int64_t side = convolve ? chooseSide(convolve, fixedFilters) : 0;
-      return side != 0 ? winograd(convolve, side) : Tensor();
+      return side != 0 ? Convolution(convolve, side).result() : Tensor();
     });
   }
   return success();

@@ -87,6 +87,8 @@ private:
         Callee inner = defineKernel(emission, kernel);
         callee.needs.scratchBytes = std::max(callee.needs.scratchBytes, inner.needs.scratchBytes);
         callAlone(b, inner, list.fill(b, pointersTo(inner.buffers)), scratch);
+      } else if (auto loop = dyn_cast<LoopOp>(op)) {
+        emitLoop(loop);
       }
     }
   }

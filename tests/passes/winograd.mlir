@@ -4,6 +4,9 @@
 // The 49 tiles go by groups.
 // CHECK: graph.loop 4 {{.*}} {parallel}
 // CHECK: graph.contract "abtc,abcf->abtf" {{.*}} -> tensor<6x6x13x128xf32>
+// Only a group with an unsafe tile is also convolved directly.
+// CHECK: graph.loop 1 {{.*}} {predicated}
+// CHECK: graph.contract "tcpqij,fcij->tpqf" {{.*}} -> tensor<13x4x4x128xf32>
 // CHECK-NOT: graph.convolve
 graph.state parameter @w : tensor<128x128x3x3xf32>
 graph.entry "forward" ["x"] -> ["y"] {
