@@ -131,11 +131,25 @@ void describeCortexM(Target &target) {
     throw UserError(formatv("{0} has no floating-point unit, so its triple is arm-none-eabi", target.cpu));
 }
 
+/// For tests on a machine without AVX-512: its vector length, tiles and layouts, in AVX2's instructions.
+constexpr StringLiteral emulatedAvx512 = "x86-64-v4-on-v3";
+
+Target emulateAvx512(Target avx2) {
+  Target wide = Target::find(avx2.triple, "x86-64-v4");
+  avx2.vectorBytes = wide.vectorBytes;
+  avx2.vectorRegisters = wide.vectorRegisters;
+  // This changes no instruction, but tells its code from plain AVX2's in the cache.
+  avx2.features += ",-avx512f";
+  return avx2;
+}
+
 } // namespace
 
 Target Target::baseline(const std::string &triple) { return find(triple, baselineCpu(findTriple(triple))); }
 
 Target Target::find(const std::string &tripleName, const std::string &cpu) {
+  if (cpu == emulatedAvx512)
+    return emulateAvx512(find(tripleName, "x86-64-v3"));
   Triple triple = findTriple(tripleName);
   registerBackEnds(triple);
   Target target{triple.str(), cpu};

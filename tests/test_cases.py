@@ -1,11 +1,10 @@
 """Compiled graphs against PyTorch's values: the whole graph files in cases/, and the recipes in recipes/."""
 
-import functools
 import json
 
 import numpy as np
 import pytest
-from support.emulators import MACHINES, EmulatedRunner, compile_driver
+from support.emulators import GUARDED, MACHINES
 from support.recipe import TESTS, cases_of, recording_of, topics
 from support.runner import Runner
 
@@ -35,9 +34,9 @@ def check(faults):
 
 
 def pytest_generate_tests(metafunc):
-    """AArch64 gets every file. Unless --full, the other machines each get another sixth of them."""
+    """Every file runs on AArch64, and every recipe on each instruction set. Unless --full, the rest are samples."""
+    every = metafunc.config.getoption("--full")
     if metafunc.function is test_file_on_another_processor:
-        every = metafunc.config.getoption("--full")
         chosen = [
             pytest.param(machine, *file.values, id=f"{machine}: {file.id}")
             for turn, machine in enumerate(MACHINES)
@@ -45,15 +44,18 @@ def pytest_generate_tests(metafunc):
             if every or machine == "aarch64" or number % 6 == turn or file.values[0]["name"] in ALWAYS
         ]
         metafunc.parametrize(("machine", "case"), chosen)
+    if metafunc.function is test_recipe:
+        chosen = [
+            pytest.param(machine, *recipe.values, id=f"{machine}: {recipe.id}")
+            for number, recipe in enumerate(RECIPES)
+            for machine in [*GUARDED, "aarch64", "command"]
+            if every or machine in GUARDED or number % 8 == {"aarch64": 0, "command": 4}[machine]
+        ]
+        metafunc.parametrize(("machine", "topic", "case"), chosen)
 
 
-@pytest.fixture(scope="session")
-def driver(tmp_path_factory):
-    return functools.cache(lambda name: compile_driver(MACHINES[name], tmp_path_factory.mktemp(name) / "driver.o"))
-
-
-def test_file_on_another_processor(gradc, tmp_path, driver, machine, case):
-    check_file(EmulatedRunner(gradc, tmp_path, MACHINES[machine], driver(machine)), case)
+def test_file_on_another_processor(runner_on, machine, case):
+    check_file(runner_on(machine), case)
 
 
 @pytest.mark.parametrize("case", FILES)
@@ -72,8 +74,7 @@ def check_file(runner, case):
     check(difference(name, results[name], want, *tolerances) for name, want in case["expected"].items())
 
 
-@pytest.mark.parametrize(("topic", "case"), RECIPES)
-def test_recipe(gradc, tmp_path, topic, case):
+def test_recipe(gradc, tmp_path, runner_on, machine, topic, case):
     recorded = json.loads(recording_of(topic).read_text()).get(case.name, {})
     assert recorded.get("fingerprint") == case.fingerprint(), f"the case has changed: run tests/record.py {topic}"
     graph = case.graph
@@ -83,7 +84,8 @@ def test_recipe(gradc, tmp_path, topic, case):
         }
         np.savez(tmp_path / "weights.npz", **weights)
         graph = graph | {"weights": "weights.npz"}
-    results = Runner(gradc, tmp_path).results(graph, case.inputs, epochs=case.epochs)
+    runner = Runner(gradc, tmp_path) if machine == "command" else runner_on(machine)
+    results = runner.results(graph, case.inputs, epochs=case.epochs)
 
     def fault(name, dtype, shape, flat):
         if (results.dtypes[name], list(results[name].shape)) != (dtype, shape):

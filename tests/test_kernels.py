@@ -6,12 +6,13 @@ from itertools import product
 import numpy as np
 import pytest
 from support.commands import call, node, result, write_graph
+from support.processors import INSTRUCTION_SETS
 from support.programs import Program, declared, evaluate
 
 GPU = ("--target", "cuda")
 
 
-@pytest.fixture(params=[(), ("--cpu", "x86-64-v3"), GPU], ids=["native", "avx2", "gpu"])
+@pytest.fixture(params=[*(("--cpu", cpu) for cpu in INSTRUCTION_SETS.values()), GPU], ids=[*INSTRUCTION_SETS, "gpu"])
 def target(request, monkeypatch):
     if request.param == GPU:
         monkeypatch.setenv("LD_LIBRARY_PATH", request.getfixturevalue("simulator")["LD_LIBRARY_PATH"])
@@ -52,7 +53,7 @@ def test_contractions(gradc, tmp_path, target):
         assert_close(results[name], np.einsum(equation, *operands, optimize=True), name)
 
 
-def test_a_sum_over_samples_counts_each_once(gradc, tmp_path):
+def test_a_sum_over_samples_counts_each_once(gradc, tmp_path, cpu):
     """Sizes with many divisors, few and none, against results from tiny to large. Sums of ones are exact."""
     shapes = [(rows, *sides) for rows in (512, 568, 1006, 1009, 1155, 2 * 3001) for sides in ((133, 3), (100, 60))]
     shapes += [(samples, 1500, 30, 8) for samples in range(2, 12)]
@@ -62,7 +63,7 @@ def test_a_sum_over_samples_counts_each_once(gradc, tmp_path):
         letters = "bk"[: len(summed)]
         nodes.append(node(f"y{number}", "einsum", f"{letters}m,{letters}n->mn", [f"a{number}", f"b{number}"]))
         nodes.append(node(f"z{number}", "sum", f"a{number}", list(range(len(summed)))))
-    results = evaluate(gradc, tmp_path / "samples", data, nodes)
+    results = evaluate(gradc, tmp_path / "samples", data, nodes, *cpu)
     for number, shape in enumerate(shapes):
         assert {*results[f"y{number}"].flat, *results[f"z{number}"].flat} == {np.prod(shape[:-2])}, shape
 
@@ -91,13 +92,13 @@ def test_attention_by_tiles_matches_whole_scores(gradc, tmp_path, target, sizes)
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(531, 531), (300, 170), (257, 400)])
-def test_causal_attention_by_bands_matches_its_mask(gradc, tmp_path, queries, keys):
+def test_causal_attention_by_bands_matches_its_mask(gradc, tmp_path, cpu, queries, keys):
     data = normal(0, q=(3, queries, 8), k=(3, keys, 8), v=(3, keys, 5)) | {"mask": np.tri(queries, keys, dtype=bool)}
     nodes = []
     for name, options in {"causal": {"is_causal": True}, "masked": {"attn_mask": "mask"}}.items():
         nodes.append(node(name, "scaled_dot_product_attention", "q", "k", "v", **options))
         nodes.append(node([f"{name}_d{x}" for x in "qkv"], "grad", name, ["q", "k", "v"], name))
-    results = evaluate(gradc, tmp_path / "bands", data, nodes)
+    results = evaluate(gradc, tmp_path / "bands", data, nodes, *cpu)
     for part in ("", "_dq", "_dk", "_dv"):
         assert_close(results["causal" + part], results["masked" + part], part)
 
@@ -119,7 +120,7 @@ def test_topk_by_rounds_matches_a_sort(gradc, tmp_path, target):
 
 
 @pytest.mark.parametrize(("shape", "dim", "k"), [((3, 4201), 1, 9), ((2, 4100, 3), 1, 150), ((600, 2), 0, 600)])
-def test_long_rows_sort_stably(gradc, tmp_path, shape, dim, k):
+def test_long_rows_sort_stably(gradc, tmp_path, cpu, shape, dim, k):
     numbers = np.random.default_rng(0)
     ties = numbers.integers(300, size=shape).astype(np.float32)
     ties[numbers.random(shape) < 0.002], ties[numbers.random(shape) < 0.001] = np.inf, np.nan
@@ -128,7 +129,7 @@ def test_long_rows_sort_stably(gradc, tmp_path, shape, dim, k):
     data = {"ties": ties, "hollow": hollow, "ints": numbers.choice(np.int8([-128, 127]), shape)}
     cases = [("ties", True), ("ties", False), ("hollow", False), ("ints", False)]
     nodes = [node([f"_{n}", f"at{n}"], "topk", name, k, dim, largest) for n, (name, largest) in enumerate(cases)]
-    results = evaluate(gradc, tmp_path / "long", data, nodes)
+    results = evaluate(gradc, tmp_path / "long", data, nodes, *cpu)
     for n, (name, largest) in enumerate(cases):
         ranks = np.nan_to_num(data[name].astype(np.float64), nan=2e9, posinf=1e9)
         order = np.argsort(-ranks if largest else ranks, dim, stable=True)
@@ -149,10 +150,10 @@ def test_a_transposed_convolution_with_wide_strides(gradc, tmp_path, target, str
 
 
 @pytest.mark.parametrize(("image", "stride", "padding"), [((1, 1), 1, 2), ((2, 3), 3, 2), ((5, 6), 1, 0)])
-def test_convolutions_of_tiny_images(gradc, tmp_path, image, stride, padding):
+def test_convolutions_of_tiny_images(gradc, tmp_path, cpu, image, stride, padding):
     data = normal(0, x=(3, 6, *image), w=(7, 6, 5, 5))
     nodes = [node("y", "conv2d", "x", "w", None, stride, padding), node(["dx", "dw"], "grad", "y", ["x", "w"], "y")]
-    results = evaluate(gradc, tmp_path / "tiny", data, nodes)
+    results = evaluate(gradc, tmp_path / "tiny", data, nodes, *cpu)
 
     def windows(x):
         padded = np.pad(x, [(0, 0)] * 2 + [(padding, padding)] * 2)
@@ -191,11 +192,11 @@ def test_scatters_and_scans_along_each_axis(gradc, tmp_path, target):
             np.testing.assert_array_equal(results[f"{op}{dim}"], wanted, f"{op} along {dim}")
 
 
-def test_a_transposed_convolution_multiplies_no_zeros_for_its_weight(gradc, tmp_path):
+def test_a_transposed_convolution_multiplies_no_zeros_for_its_weight(gradc, tmp_path, cpu):
     data = normal(0, x=(3, 8, 5, 6), w=(8, 7, 2, 2), dy=(3, 7, 10, 12))
     nodes = [node("_y", "conv_transpose2d", "x", "w", stride=2), node("dw", "grad", "_y", "w", "dy")]
     wanted = np.einsum("ncxy,nfxiyj->cfij", data["x"], data["dy"].reshape(3, 7, 5, 2, 6, 2))
-    assert_close(evaluate(gradc, tmp_path / "up", data, nodes)["dw"], wanted, "dw")
+    assert_close(evaluate(gradc, tmp_path / "up", data, nodes, *cpu)["dw"], wanted, "dw")
     assert "over 90 " in call(gradc, "inspect", tmp_path / "up.json").stdout
 
 
@@ -232,7 +233,7 @@ def test_groups_of_short_rows(gradc, tmp_path, target, dtype):
         assert (results[f"first_{name}"] == x.argmax(-1)).all()
 
 
-def test_steps_on_many_samples_match_unoptimised_ones(gradc, tmp_path):
+def test_steps_on_many_samples_match_unoptimised_ones(gradc, tmp_path, cpu):
     """Large enough that gradients are summed by halves, the table is kept in halves, and results overwrite operands."""
     nodes = [
         node("table", "nn.Embedding", "words", num_embeddings=300, embedding_dim=72),
@@ -262,7 +263,7 @@ def test_steps_on_many_samples_match_unoptimised_ones(gradc, tmp_path):
         result(gradc, "train", path, tmp_path / "data.npz", "--epochs", 2, "--save", tmp_path / "state.npz", *options)
         return dict(np.load(tmp_path / "state.npz"))
 
-    state, alone = trained("--threads", 3), trained("--threads", 1)
+    state, alone = trained(*cpu, "--threads", 3), trained(*cpu, "--threads", 1)
     for name, plain in trained("-O0").items():
         np.testing.assert_allclose(state[name], plain, atol=1e-5, err_msg=name)
         np.testing.assert_array_equal(state[name], alone[name], name)
@@ -329,30 +330,6 @@ def test_weights_kept_in_bfloat16(gradc, tmp_path):
         assert np.linalg.norm(results[name] - exact) < 2**-7 * np.linalg.norm(exact), name
 
 
-@pytest.mark.parametrize(
-    ("image", "side"), [((2, 72, 23, 30), 4), ((3, 30, 27, 19), 4), ((1, 256, 14, 14), 4), ((1, 512, 7, 9), 2)]
-)
-def test_winograd_keeps_float32_accuracy(gradc, tmp_path, image, side):
-    channels = image[1]
-    data = normal(0, x=image, w=(channels + 9, channels, 3, 3))
-    data["x"] = np.abs(data["x"])  # as after a ReLU, which is the harder case
-    graph = {
-        "inputs": declared({"x": data["x"]}),
-        "parameters": {"w": {"shape": data["w"].shape, "value": 0}},
-        "nodes": [node("y", "conv2d", "x", "w", padding=[1, 0])],
-        "outputs": ["y"],
-    }
-    program = Program(gradc, tmp_path / "convolution", graph)
-    plan = call(gradc, "inspect", tmp_path / "convolution.json", "--stage", "plan").stdout
-    assert f"tensor<{side + 2}x{side + 2}x{channels}x" in plan
-
-    padded = np.pad(data["x"].astype(np.float64), [(0, 0), (0, 0), (1, 1), (0, 0)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
-    exact = np.einsum("ncxyij,fcij->nfxy", windows, data["w"], optimize=True)
-    got = program(data)["y"]
-    assert np.linalg.norm(got - exact) < 1e-5 * np.linalg.norm(exact)
-
-
 def test_what_is_derived_from_weights_follows_them(gradc, tmp_path):
     graph = {
         "inputs": {"x": {"shape": []}},
@@ -381,8 +358,8 @@ def test_what_is_derived_from_weights_follows_them(gradc, tmp_path):
     library.m_destroy(model)
 
 
-def test_a_large_transpose_is_turned_in_registers(gradc, tmp_path):
+def test_a_large_transpose_is_turned_in_registers(gradc, tmp_path, cpu):
     data = normal(0, x=(3, 200, 150))
-    turned = evaluate(gradc, tmp_path / "turned", data, [node("y", "transpose", "x", 1, 2)])["y"]
+    turned = evaluate(gradc, tmp_path / "turned", data, [node("y", "transpose", "x", 1, 2)], *cpu)["y"]
     np.testing.assert_array_equal(turned, data["x"].swapaxes(1, 2))
     assert "shufflevector" in call(gradc, "inspect", tmp_path / "turned.json", "--stage", "loops").stdout

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import node
+from support.emulators import GUARDED
+from support.processors import INSTRUCTION_SETS
 from support.programs import Program, declared
 from support.random_graphs import RandomGraph
 
@@ -40,9 +42,13 @@ def assert_close(actual, expected, dtype, name):
 
 def check(gradc, folder, graphs):
     source, data = joined(graphs)
-    optimised = Program(gradc, folder / "optimised", source)
-    results = optimised(data, "--threads", 1)
-    plain, threaded = Program(gradc, folder / "plain", source, "-O0")(data), optimised(data, "--threads", 3)
+    plain = Program(gradc, folder / "plain", source, "-O0")(data)
+    for cpu in INSTRUCTION_SETS.values():
+        check_against(plain, Program(gradc, folder / cpu, source, "--cpu", cpu), graphs, data)
+
+
+def check_against(plain, optimised, graphs, data):
+    results, threaded = optimised(data, "--threads", 1), optimised(data, "--threads", 3)
     for graph in graphs:
         for name in graph.outputs:
             assert_close(results[name], plain[name], graph.dtype, name)
@@ -59,16 +65,16 @@ def check(gradc, folder, graphs):
         slope = (above[graph.loss.name] - below[graph.loss.name]) / (2 * STEP)
         size = 1 + abs(results[graph.loss.name]) + sum(np.linalg.norm(term) for term in terms)
         assert abs(sum(term.sum() for term in terms) - slope) < 1e-6 * size, f"the gradient of graph {graph.seed}"
-    return results
 
 
-def check_training(gradc, folder, graphs):
+def check_training(gradc, folder, graphs, cpu):
     """A step, fused and in place, must move each parameter against the gradient that `forward` gives."""
     source, data = joined(graphs)
     if not source["parameters"]:
         return
     source["nodes"] += [node("losses", "stack", [graph.loss.name for graph in graphs]), node("loss", "sum", "losses")]
-    program = Program(gradc, folder / "trained", source | {"loss": "loss", "optimizer": {"name": "SGD", "lr": 1}})
+    source |= {"loss": "loss", "optimizer": {"name": "SGD", "lr": 1}}
+    program = Program(gradc, folder / "trained", source, *cpu)
     gradients = program(data)
     program(data, "--entry", "train_step", "--save", folder / "stepped.npz")
     with np.load(folder / "stepped.npz") as stepped:
@@ -77,8 +83,8 @@ def check_training(gradc, folder, graphs):
 
 
 @pytest.mark.parametrize("first", range(200, 240, GRAPHS_IN_A_FILE))
-def test_random_training_steps(gradc, tmp_path, first):
-    check_training(gradc, tmp_path, [graph_of(seed) for seed in range(first, first + GRAPHS_IN_A_FILE)])
+def test_random_training_steps(gradc, tmp_path, cpu, first):
+    check_training(gradc, tmp_path, [graph_of(seed) for seed in range(first, first + GRAPHS_IN_A_FILE)], cpu)
 
 
 @pytest.mark.parametrize("first", range(0, 200, GRAPHS_IN_A_FILE))
@@ -86,11 +92,24 @@ def test_random_graphs(gradc, tmp_path, first):
     check(gradc, tmp_path, [graph_of(seed) for seed in range(first, first + GRAPHS_IN_A_FILE)])
 
 
+@pytest.mark.parametrize("machine", [*GUARDED, "aarch64"])
+@pytest.mark.parametrize("first", range(240, 260, GRAPHS_IN_A_FILE))
+def test_random_graphs_beside_guard_pages_and_on_aarch64(gradc, tmp_path, runner_on, machine, first):
+    graphs = [graph_of(seed) for seed in range(first, first + GRAPHS_IN_A_FILE)]
+    source, data = joined(graphs)
+    source = {"inputs": declared(data), "nodes": source["nodes"], "outputs": source["outputs"]}
+    plain, results = Program(gradc, tmp_path / "plain", source, "-O0")(data), runner_on(machine).results(source, data)
+    for graph in graphs:
+        for name in graph.outputs:
+            assert_close(results[name], plain[name], graph.dtype, name)
+
+
 def failures(gradc, folder, seeds):
     try:
         graphs = [graph_of(seed) for seed in seeds]
         check(gradc, folder, graphs)
-        check_training(gradc, folder, graphs)
+        for cpu in INSTRUCTION_SETS.values():
+            check_training(gradc, folder, graphs, ("--cpu", cpu))
         return []
     except AssertionError as error:
         alone = [found for seed in seeds if len(seeds) > 1 for found in failures(gradc, folder, [seed])]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from support.commands import call
+from support.processors import INSTRUCTION_SETS
 from support.runner import Results, Runner
 
 ROOT = Path(__file__).parents[2]
@@ -20,6 +21,8 @@ class Machine:
     clang: list
     link: list
     start: list
+    guarded: bool = False
+    """Whether each input and output lies against a guard page."""
 
 
 def cortex_m(cpu, board, hard_floats, flash=0, ram=0x21000000, ram_bytes=16 << 20, flash_bytes=256 << 10):
@@ -47,6 +50,17 @@ MACHINES = {
     # No board with a Cortex-M0 has the memory for every case, but a Cortex-M3 runs its code.
     "cortex-m0": cortex_m("cortex-m0", "mps2-an385", hard_floats=False, flash_bytes=4 << 20),
 }
+GUARDED = {
+    name: Machine(["--cpu", cpu], ["-DGUARD_PAGES", "-fPIC"], ["cc"], [], guarded=True)
+    for name, cpu in INSTRUCTION_SETS.items()
+}
+
+
+def bytes_of(values, dtype):
+    if dtype != "bfloat16":
+        return np.array(values, dtype).tobytes()
+    bits = np.array(values, np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).tobytes()
 
 
 def compile_driver(machine, path):
@@ -66,15 +80,16 @@ class EmulatedRunner(Runner):
             return done
         libraries = [] if "wasm32" in self.machine.options else ["-lm"]
         call(*self.machine.link, self.driver, "model.o", *libraries, "-o", "program", cwd=self.folder)
-        request = struct.pack("<q", epochs or 0)
-        for name, spec in graph.get("inputs", {}).items():
-            request += np.array(inputs[name], spec.get("dtype", "float32")).tobytes()
-        (self.folder / "request").write_bytes(request)
-        (self.folder / "reply").touch()
-        line = [*self.machine.start, "program"]
-        done = subprocess.run(line, cwd=self.folder, capture_output=True, text=True, timeout=300)
-        if done.returncode:
-            done.stderr += (self.folder / "reply").read_text(errors="replace")
+        specs = graph.get("inputs", {}).items()
+        data = b"".join(bytes_of(inputs[name], spec.get("dtype", "float32")) for name, spec in specs)
+        for guards_end in range(1 + self.machine.guarded):
+            (self.folder / "request").write_bytes(struct.pack("<qq", epochs or 0, guards_end) + data)
+            (self.folder / "reply").write_bytes(b"")
+            line = [*self.machine.start, "./program"]
+            done = subprocess.run(line, cwd=self.folder, capture_output=True, text=True, timeout=300)
+            if done.returncode:
+                done.stderr += f"status {done.returncode}: " + (self.folder / "reply").read_text(errors="replace")
+                break
         return done
 
     def saved(self):
