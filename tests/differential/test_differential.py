@@ -99,8 +99,8 @@ class Case:
         want = self.reference(draw, torch.float64)
         for name, exact in want.items():
             # What is zero in exact arithmetic, such as a bias's gradient before a norm, is judged by its kind's size.
-            kind = [x for other, x in want.items() if (other.split()[0] == name.split()[0] and x.ndim == 1) or x is exact]
-            allowed = TOLERANCE * max(exact.abs().max(), 0.01 * max(x.abs().max() for x in kind))
+            kind = [x for other, x in want.items() if other.split()[0] == name.split()[0] and x.ndim == 1]
+            allowed = TOLERANCE * max([exact.abs().max(), *(0.01 * x.abs().max() for x in kind)])
             if name.startswith("change"):
                 allowed += STEPS * 2**-23 * self.module.state_dict()[name.split()[-1]].abs().max()
             error = (got[name] - exact).abs().max()
