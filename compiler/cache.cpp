@@ -50,18 +50,39 @@ SmallString<128> cacheFolder() {
   return folder;
 }
 
+/// An entry ends in this, which a loader ignores. It shows a file that is cut short, changed, or another entry's.
+std::string sealOf(StringRef program, StringRef key) { return formatv("{0}{1:x-16}", key, xxh3_64bits(program)); }
+
+bool isSound(const std::string &path, StringRef key) {
+  auto file = MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!file || !sys::fs::can_execute(path))
+    return false;
+  StringRef contents = (*file)->getBuffer(), seal = contents.take_back(sealOf("", key).size());
+  return seal == sealOf(contents.drop_back(seal.size()), key);
+}
+
 } // namespace
 
 std::string compileCached(mlir::ModuleOp graph, Emit emit, const CompileOptions &options, const std::string &source) {
   SmallString<128> folder = cacheFolder();
+  std::string key = keyOf(graph, options, source);
   // Pruning touches only files with this prefix.
-  std::string path = (folder + "/llvmcache-" + keyOf(graph, options, source) + (emit == Emit::exe ? "" : ".so")).str();
-  if (!sys::fs::can_execute(path)) {
-    CachePruningPolicy policy;
-    policy.MaxSizeBytes = int64_t{2} << 30;
-    pruneCache(folder, policy);
-    compile(graph, emit, path, options);
-  }
+  std::string path = (folder + "/llvmcache-" + key + (emit == Emit::exe ? "" : ".so")).str();
+  if (isSound(path, key))
+    return path;
+  CachePruningPolicy policy;
+  policy.MaxSizeBytes = int64_t{2} << 30;
+  pruneCache(folder, policy);
+  // A sound entry that another process has written meanwhile may be about to start, so it must not vanish.
+  if (sys::fs::file_status found;
+      !sys::fs::status(path, found, /*follow=*/false) && !(sys::fs::is_regular_file(found) && sys::fs::can_write(path)))
+    std::ignore = sys::fs::remove(path);
+  formats::FileGuard guard;
+  OutputFile entry(guard, "the cache", path, formats::FileKind::startingWith("", ""), /*executable=*/true);
+  TemporaryFolder work;
+  compile(graph, emit, work.path("program"), options);
+  std::string program = work.read("program");
+  entry.write(program += sealOf(program, key));
   return path;
 }
 

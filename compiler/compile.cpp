@@ -110,15 +110,15 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions 
   if (linked)
     checkLinkable(options.target);
   // Files are opened first, so that a bad path is refused before the work.
-  OutputFile output(path, /*executable=*/linked);
+  OutputFile output(options.guard, "-o", path, compiledKind(), /*executable=*/linked);
   std::optional<InterfaceFiles> interfaces;
   if (hasHeader(emit))
-    interfaces.emplace(graph, path, options.bindings);
+    interfaces.emplace(options.guard, graph, path, options.bindings);
   std::optional<OutputFile> weights;
   HeaderFacts facts{.gpu = options.gpu.has_value(), .freestanding = options.target.freestanding};
   if (options.externalWeights) {
     std::string beside = weightsPath(path);
-    weights.emplace(beside);
+    weights.emplace(options.guard, "--external-weights", beside, weightsKind());
     facts.weightsFile = llvm::sys::path::filename(beside);
   }
 

@@ -32,10 +32,12 @@ struct CompileOptions {
   std::vector<Language> bindings;
   /// Builds the same graph at other sizes. Without it, `forward` takes only the sizes that the graph has.
   GraphBuilder rebuild;
+  /// The files that the command uses already, which no output may replace.
+  formats::FileGuard guard;
 };
 
 /// Writes `path`, and for a library or an object also the model's header beside it. The graph is changed on the way.
-/// Throws UserError.
+/// Throws UserError, or formats::UsageError for a file that `options.guard` knows.
 void compile(mlir::ModuleOp graph, Emit emit, const std::string &path, CompileOptions options = {});
 
 /// Takes `graph` through the stages before code generation, up to the one called `last`. Throws UserError.

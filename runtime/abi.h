@@ -48,6 +48,13 @@ struct State {
   List<char> initial;
 };
 
+/// A key of the `state_dict` of the module that a graph was exported from. A tied weight has several.
+struct StateKey {
+  const char *key;
+  /// Its place in `Program::states`.
+  int64_t state;
+};
+
 struct Dim {
   const char *name;
   /// The largest of `sizes`, which are those that it was compiled for, rising.
@@ -164,6 +171,10 @@ struct Program {
   int64_t scratchBytes;
   /// Zero if no kernel, for any of the processors, is large enough for threads.
   int64_t parallel;
+  /// Empty unless the graph was exported. A file of weights may then lack the buffers that have no key.
+  List<StateKey> stateKeys;
+  /// The parameters whose first values `initialize` makes up.
+  List<const char *> drawnParameters;
 };
 
 struct Model;

@@ -2,6 +2,7 @@
 
 #include "codegen/machine/features.h"
 #include "ir/sizes.h"
+#include "ir/state_keys.h"
 #include "ir/storage.h"
 #include "passes/pipeline.h"
 #include "runtime/cuda/abi.h"
@@ -99,6 +100,8 @@ public:
         number(arenaBytes),
         number(scratchBytes),
         number(any_of(builds, [](const Build &each) { return each.loops->parallel; })),
+        stateKeys(planned),
+        drawnParameters(planned, symbols),
     });
   }
 
@@ -110,6 +113,26 @@ private:
     return list(planned.getOps<DimOp>(), [&](DimOp dim) {
       return record({text(dim.getName()), number(dim.getSize()), numbers(sizesOf(planned, count++))});
     });
+  }
+
+  Constant *stateKeys(mlir::ModuleOp planned) {
+    StringMap<int64_t> places;
+    for (auto [place, state] : enumerate(visibleStates(planned)))
+      places[state.getSymName()] = place;
+    // `--inference` turns weights into constants.
+    auto keys = filter_to_vector(stateKeysOf(planned), [&](auto key) { return places.contains(key.second); });
+    return list(keys, [&](auto key) { return record({text(key.first), number(places[key.second])}); });
+  }
+
+  Constant *drawnParameters(mlir::ModuleOp planned, mlir::SymbolTable &symbols) {
+    SetVector<StringRef> names;
+    for (EntryOp entry : planned.getOps<EntryOp>())
+      if (entry.getName() == initializeEntry)
+        entry.walk([&](WriteOp write) {
+          if (symbols.lookup<StateOp>(write.getState()).getRole() <= Role::frozen)
+            names.insert(write.getState());
+        });
+    return list(names, [&](StringRef name) { return text(name); });
   }
 
   Constant *tensor(const NamedTensor &tensor) {

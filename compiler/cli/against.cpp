@@ -10,6 +10,7 @@
 #include "passes/debug/widen.h"
 #include "runtime/shell/check/comparison.h"
 #include "runtime/shell/check/verdicts.h"
+#include "runtime/shell/files.h"
 #include "runtime/shell/formats/error.h"
 
 #include "llvm/Support/Program.h"
@@ -145,6 +146,7 @@ void compareBuilds(ModuleOp graph, const Build &own, const Build &other, const s
   if (options.entry || entries.empty())
     entries = {options.entry.value_or("apply")};
   try {
+    shell::guardFiles(options);
     shell::Verdicts verdicts(graph.getName().value_or("model").str(), options);
     for (const std::string &entry : entries)
       verdicts.judge(entry + " against " + *options.against,

@@ -7,8 +7,6 @@
 #include "compiler/output/files.h"
 #include "compiler/output/interface.h"
 
-#include "llvm/Support/FileSystem.h"
-
 namespace gradc {
 
 inline const std::vector<std::pair<std::string, Emit>> emitKinds = {
@@ -49,23 +47,27 @@ private:
   void run() {
     Emit kind = choose("--emit kind", emit, emitKinds).second;
     CompileOptions options = optionsFor(kind);
-    for (auto [option, written] : {std::pair("-o", output), std::pair("--depfile", depfile)})
-      for (auto [file, read] : {std::pair("graph", source.path), std::pair("file of weights", weights)})
-        if (llvm::sys::fs::equivalent(read, written))
-          throw UsageError(llvm::formatv("{0} names the {1} itself", option, file));
     Dependencies dependencies(source.path);
     mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/kind == Emit::exe);
     if (printPrefix) {
       llvm::outs() << symbolPrefix(*graph) << '\n';
       return;
     }
+    Dependencies::add(weights);
+    options.guard = dependencies.guard();
+    options.guard.reads("this program", "/proc/self/exe");
+    // A wrong call is reported before any fault in the weights.
+    formats::FileGuard(options.guard).writes("-o", output);
     if (!weights.empty()) {
       requireFirstStage(*graph, "--weights");
       replaceWeights(*graph, weights);
     }
-    compile(*graph, kind, output, options);
+    std::optional<OutputFile> rule;
     if (!depfile.empty())
-      OutputFile(depfile).write(dependencies.rule(output));
+      rule.emplace(options.guard, "--depfile", depfile, Dependencies::ruleKind());
+    compile(*graph, kind, output, options);
+    if (rule)
+      rule->write(dependencies.rule(output));
   }
 
   CompileOptions optionsFor(Emit kind) {

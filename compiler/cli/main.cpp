@@ -8,9 +8,9 @@
 #include "ir/error.h"
 #include "passes/debug/values.h"
 #include "passes/debug/widen.h"
+#include "runtime/shell/files.h"
 #include "version.h"
 
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/thread.h"
 
@@ -41,7 +41,10 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   CompileOptions options = source.options();
   if (!printed.empty())
     source.edit = [&, entry = parsed.entry](mlir::ModuleOp graph) { exposeValues(graph, entry, printed); };
+  Dependencies dependencies(source.path);
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/!parsed.validation.empty());
+  // The executable guards its files too, but does not know those of the graph.
+  shell::checkDistinctFiles(parsed, dependencies.guard());
   if (parsed.against)
     return compareBuilds(*graph, {options}, source.changeBuild(*parsed.against), parsed);
   if (parsed.gradients) {
@@ -131,12 +134,13 @@ private:
     command.callback([this] {
       if (inspection.stage && isGpuStage(choose("stage", *inspection.stage, stages()).first))
         source.requireGpu("--stage " + *inspection.stage);
-      if (inspection.page && llvm::sys::fs::equivalent(source.path, *inspection.page))
-        throw UsageError("--html names the graph itself");
       CompileOptions options = source.options();
       if (inspection.profile && options.gpu)
         throw UsageError("--profile is for a CPU's kernels");
-      llvm::outs() << inspection.run(*source.load(), options, source.path);
+      Dependencies dependencies(source.path);
+      mlir::OwningOpRef<mlir::ModuleOp> graph = source.load();
+      options.guard = dependencies.guard();
+      llvm::outs() << inspection.run(*graph, options, source.path);
     });
   }
 

@@ -44,16 +44,33 @@ StringRef extensionOf(StringRef stage) {
       .Default("mlir");
 }
 
-/// Each file is just what `--stage` prints, so it starts from the same graph.
-void dumpStages(ModuleOp graph, const std::string &folder, const CompileOptions &options) {
+formats::FileKind pageKind() {
+  return {"is no page that 'gradc inspect' wrote", [](const std::string &, StringRef contents) {
+            return contents.starts_with("<!doctype html>") && contents.contains("<title>gradc</title>");
+          }};
+}
+
+formats::FileKind dumpKind() {
+  return {"is no stage that 'gradc inspect' wrote", [](const std::string &path, StringRef contents) {
+            return path.ends_with(".mlir")  ? contents.contains("module")
+                   : path.ends_with(".txt") ? contents.contains("spilled bytes")
+                                            : compiledKind().matches(path, contents);
+          }};
+}
+
+/// The file of each stage.
+std::map<std::string, OutputFile> openDumps(ModuleOp graph, const std::string &folder, const CompileOptions &options,
+                                            formats::FileGuard &guard) {
   if (std::error_code error = llvm::sys::fs::create_directories(folder))
     throw UserError(folder + ": error: cannot create the folder: " + error.message());
   auto all = stages();
+  std::map<std::string, OutputFile> files;
   for (const std::string &stage : stagesFrom(graph, options)) {
     size_t number = std::ranges::find(all, stage, &decltype(all)::value_type::first) - all.begin();
-    OutputFile file(llvm::formatv("{0}/{1:D2}-{2}.{3}", folder, number, stage, extensionOf(stage)));
-    file.write(inspect(*OwningOpRef<ModuleOp>(graph.clone()), stage, options));
+    std::string path = llvm::formatv("{0}/{1:D2}-{2}.{3}", folder, number, stage, extensionOf(stage));
+    files.try_emplace(stage, guard, "--dump-dir", path, dumpKind());
   }
+  return files;
 }
 
 llvm::json::Value measure(ModuleOp graph, const std::string &entry, const CompileOptions &options,
@@ -69,8 +86,12 @@ std::string Inspection::run(ModuleOp graph, const CompileOptions &options, const
   Outline outline(graph);
   if (entry)
     keepOnlyEntry(graph, entry);
+  formats::FileGuard guard = options.guard;
+  std::map<std::string, OutputFile> dumps;
+  if (dumpFolder)
+    dumps = openDumps(graph, *dumpFolder, options, guard);
   if (page) {
-    OutputFile file(*page);
+    OutputFile file(guard, "--html", *page, pageKind());
     OwningOpRef<ModuleOp> copy = graph.clone();
     keepOnlyEntry(*copy, chosen);
     llvm::json::Value times = profile ? measure(*copy, chosen, options, source) : nullptr;
@@ -79,8 +100,11 @@ std::string Inspection::run(ModuleOp graph, const CompileOptions &options, const
   }
   if (noWeights)
     dropWeights(graph);
-  if (dumpFolder)
-    dumpStages(graph, *dumpFolder, options);
+  // Each file is just what `--stage` prints, so it starts from the same graph. They go in order, since a stage may
+  // fail.
+  for (const auto &[each, summary] : stages())
+    if (dumps.contains(each))
+      dumps.at(each).write(inspect(*OwningOpRef<ModuleOp>(graph.clone()), each, options));
   if (stage)
     return inspect(graph, *stage, options);
   if ((page || dumpFolder) && !json && !dot)

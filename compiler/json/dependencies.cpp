@@ -26,7 +26,7 @@ std::string spelled(llvm::StringRef path) {
 
 } // namespace
 
-Dependencies::Dependencies(const std::string &graph) : outer(current, this) { add(graph); }
+Dependencies::Dependencies(const std::string &graph) : graph(graph), outer(current, this) { add(graph); }
 
 void Dependencies::add(const std::string &path) {
   if (current && !path.empty())
@@ -41,6 +41,20 @@ std::string Dependencies::rule(const std::string &target) const {
     absent += spelled(path) + ":\n";
   }
   return text + "\n" + absent;
+}
+
+formats::FileKind Dependencies::ruleKind() {
+  return {"is no list of dependencies", [](const std::string &, llvm::StringRef contents) {
+            return contents.split('\n').first.ends_with(": \\") && contents.ends_with(":\n");
+          }};
+}
+
+formats::FileGuard Dependencies::guard() const {
+  formats::FileGuard guard;
+  guard.reads("the graph itself", graph);
+  for (const std::string &path : paths)
+    guard.reads("the graph's weights", path);
+  return guard;
 }
 
 } // namespace gradc

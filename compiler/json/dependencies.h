@@ -1,5 +1,7 @@
-// The files that a graph is read from, for build systems.
+// The files that a graph is read from, for build systems and for the guard of outputs.
 #pragma once
+
+#include "runtime/shell/formats/guard.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -16,8 +18,13 @@ public:
 
   /// As `cc -MD` writes it.
   std::string rule(const std::string &target) const;
+  /// What `rule` gives.
+  static formats::FileKind ruleKind();
+  /// It keeps outputs away from the files that have been read.
+  formats::FileGuard guard() const;
 
 private:
+  std::string graph;
   std::set<std::string> paths;
   llvm::SaveAndRestore<Dependencies *> outer;
 };

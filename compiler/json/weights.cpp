@@ -3,9 +3,13 @@
 #include "compiler/json/dependencies.h"
 #include "ir/primitives.h"
 #include "ir/spelling.h"
+#include "ir/state_keys.h"
 #include "runtime/shell/formats/archive.h"
 #include "runtime/shell/formats/convert.h"
 #include "runtime/shell/formats/error.h"
+#include "runtime/shell/formats/state_dict.h"
+
+#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 
@@ -70,18 +74,40 @@ void loadOptimizerState(ModuleOp graph, const std::string &path) {
   }
 }
 
+void loadStateKeys(ModuleOp graph, const std::string &path) {
+  formats::Metadata metadata = formats::openArchive(path).metadata;
+  if (!metadata.contains(formats::stateKeysKey))
+    return;
+  auto keys = llvm::expectedToOptional(llvm::json::parse<formats::Metadata>(metadata.at(formats::stateKeysKey)));
+  if (!keys)
+    fail("{0}: its metadata '{1}' is no JSON object of names", path, formats::stateKeysKey);
+  SymbolTable states(graph);
+  NamedAttrList named;
+  for (const auto &[key, name] : *keys) {
+    // A state's own name always means that state.
+    auto state = states.lookup<StateOp>(name);
+    if (state && state.getRole() <= Role::buffer && !key.empty() && (key == name || !states.lookup(key)))
+      named.append(key, state.getSymNameAttr());
+  }
+  graph->setAttr(stateKeysAttribute, named.getDictionary(graph.getContext()));
+}
+
 void replaceWeights(ModuleOp graph, const std::string &path) try {
-  Dependencies::add(path);
-  formats::Archive archive = formats::openArchive(path);
+  formats::StateKeys keys;
+  for (auto [key, state] : stateKeysOf(graph))
+    keys.add(key.str(), state.str());
+  formats::Archive archive = keys.byState(formats::openArchive(path));
   llvm::StringSet<> given(llvm::from_range, archive.names()), weights;
   Block constants;
   OpBuilder builder(graph.getContext());
   builder.setInsertionPointToEnd(&constants);
   Scope scope(builder, graph.getLoc());
   for (StateOp state : graph.getOps<StateOp>()) {
-    if (state.getRole() > Role::buffer)
+    bool isGiven = given.contains(state.getSymName());
+    auto role = static_cast<abi::Role>(state.getRole());
+    if (role > abi::Role::buffer || (!isGiven && keys.isOptional(state.getSymName().str(), role)))
       continue;
-    if (!given.contains(state.getSymName()))
+    if (!isGiven)
       fail("{0}: '{1}' is missing from the file", path, state.getSymName());
     startFrom(archive, path, state);
     weights.insert(state.getSymName());

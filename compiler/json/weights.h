@@ -17,7 +17,11 @@ llvm::StringSet<> loadWeights(Graph &graph, const std::string &path);
 /// The same for the optimizer's state, which only a finished graph has.
 void loadOptimizerState(mlir::ModuleOp graph, const std::string &path);
 
-/// Starts every parameter and buffer of a finished graph from the file, which must hold them all. Throws UserError.
+/// Gives a finished graph the keys of its module's `state_dict`, if the exporter wrote the file.
+void loadStateKeys(mlir::ModuleOp graph, const std::string &path);
+
+/// Starts every parameter and buffer of a finished graph from the file, which must hold them all, or the whole
+/// `state_dict` of the module that the graph was exported from. Throws UserError.
 void replaceWeights(mlir::ModuleOp graph, const std::string &path);
 
 } // namespace gradc

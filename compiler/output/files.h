@@ -3,6 +3,7 @@
 
 #include "codegen/target.h"
 #include "runtime/shell/formats/file.h"
+#include "runtime/shell/formats/guard.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallString.h"
@@ -15,7 +16,9 @@ namespace gradc {
 /// A file that appears whole or not at all. Failures throw UserError.
 class OutputFile {
 public:
-  explicit OutputFile(std::string path, bool executable = false);
+  /// Refuses a file that is in use, with formats::UsageError, or that is not of `kind`. `writer` is for messages.
+  OutputFile(formats::FileGuard &guard, const std::string &writer, std::string path, const formats::FileKind &kind,
+             bool executable = false);
   void write(llvm::StringRef contents);
   void write(llvm::function_ref<void(formats::AtomicFile &)> fill);
 
@@ -25,6 +28,9 @@ private:
   std::string path;
   std::optional<formats::AtomicFile> file;
 };
+
+/// Whatever `gradc compile` writes as its OUT.
+formats::FileKind compiledKind();
 
 /// A folder for another program's files, which goes with the object. Failures throw UserError.
 class TemporaryFolder {

@@ -3,7 +3,6 @@
 #include "ir/error.h"
 #include "version.h"
 
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
 using namespace llvm;
@@ -32,21 +31,21 @@ std::string pathOf(const Format &format, mlir::ModuleOp graph, StringRef library
   if (sys::path::filename(path) == sys::path::filename(library))
     throw UserError(
         formatv("{0}: error: the model's {1} takes this name; give the library another", library, format.description));
-  if (auto present = MemoryBuffer::getFile(path); present && !(*present)->getBuffer().starts_with(format.mark))
-    throw UserError(formatv("{0}: error: the model's {1} would replace this file, which gradc did not write", path,
-                            format.description));
   return std::string(path);
 }
 
 } // namespace
 
-InterfaceFiles::InterfaceFiles(mlir::ModuleOp graph, StringRef library, ArrayRef<Language> wrappers) {
+InterfaceFiles::InterfaceFiles(formats::FileGuard &guard, mlir::ModuleOp graph, StringRef library,
+                               ArrayRef<Language> wrappers) {
   constexpr Language header[] = {Language::c};
   for (Language language : concat<const Language>(header, wrappers)) {
     if (is_contained(languages, language))
       continue;
     languages.push_back(language);
-    files.emplace_back(pathOf(formatOf(language), graph, library));
+    const Format &format = formatOf(language);
+    files.emplace_back(guard, std::string("the model's ") + format.description, pathOf(format, graph, library),
+                       formats::FileKind::startingWith(format.mark, "gradc did not write"));
   }
 }
 

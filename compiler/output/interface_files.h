@@ -13,7 +13,8 @@ enum class Language { c, cpp, fortran, javaScript };
 class InterfaceFiles {
 public:
   /// Refuses to replace a file that gradc did not write.
-  InterfaceFiles(mlir::ModuleOp graph, llvm::StringRef library, llvm::ArrayRef<Language> wrappers);
+  InterfaceFiles(formats::FileGuard &guard, mlir::ModuleOp graph, llvm::StringRef library,
+                 llvm::ArrayRef<Language> wrappers);
   void write(const Interface &model, const HeaderFacts &facts);
 
 private:

@@ -1,10 +1,9 @@
 #include "compiler/output/weights_file.h"
 
 #include "codegen/machine/descriptor.h"
-#include "runtime/shell/formats/error.h"
 #include "runtime/shell/formats/safetensors.h"
 
-#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 
 #include <deque>
 
@@ -15,20 +14,17 @@ namespace gradc {
 /// Training does not copy it, so trained weights that were put in the file's place are not lost to the next build.
 static const formats::Metadata mark{{"format", "pt"}, {"gradc.generated", "true"}};
 
-static bool isGenerated(const std::string &path) {
-  try {
-    return formats::openArchive(path).metadata == mark;
-  } catch (const formats::Error &) {
-    return false;
-  }
+std::string weightsPath(const std::string &output) {
+  StringRef name = sys::path::filename(output);
+  std::ignore = name.consume_back(".a") || name.consume_back(".so") || name.consume_back(".o");
+  return formats::folderOf(formats::followLinks(output)) + name.str() + ".weights.safetensors";
 }
 
-std::string weightsPath(StringRef output) {
-  std::ignore = output.consume_back(".a") || output.consume_back(".so") || output.consume_back(".o");
-  std::string path = (output + ".weights.safetensors").str();
-  if (sys::fs::exists(path) && !isGenerated(path))
-    throw UserError(path + ": error: the model's weights would replace this file, which 'gradc compile' did not write");
-  return path;
+formats::FileKind weightsKind() {
+  return {"'gradc compile' did not write", [](const std::string &path, std::string_view) {
+            std::optional<formats::Archive> archive = formats::archiveAt(path);
+            return archive && archive->metadata == mark;
+          }};
 }
 
 void writeWeights(mlir::ModuleOp graph, OutputFile &file) {

@@ -7,8 +7,10 @@
 
 namespace gradc {
 
-/// libiris.weights.safetensors for libiris.a. Refuses to replace a file that gradc did not write.
-std::string weightsPath(llvm::StringRef output);
+/// libiris.weights.safetensors for libiris.a. If `output` is a link, it is in the folder where the program really is.
+std::string weightsPath(const std::string &output);
+/// Only what `writeWeights` wrote.
+formats::FileKind weightsKind();
 void writeWeights(mlir::ModuleOp graph, OutputFile &file);
 
 } // namespace gradc

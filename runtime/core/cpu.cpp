@@ -1,6 +1,7 @@
 // A model on the CPU. One piece of memory holds it, its state, the arena and the caller's scratch memory.
 #include "runtime/core/model.h"
 #include "runtime/core/pool.h"
+#include "runtime/core/usable_processors.h"
 
 using namespace gradc::abi;
 

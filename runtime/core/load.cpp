@@ -1,5 +1,6 @@
 // Reads a safetensors file whole, and changes the model only once all of it is known to fit.
 #include "runtime/core/files.h"
+#include "runtime/core/json_scanner.h"
 #include "runtime/core/system.h"
 
 using namespace gradc::abi;
@@ -7,117 +8,12 @@ using namespace gradc::abi;
 namespace gradc::core {
 namespace {
 
-/// Reads JSON in place. After a fault it finds only the end of the text, so callers need ask `isBroken` just once.
-class Scanner {
-public:
-  Scanner(char *begin, char *end) : next(begin), end(end) {}
+constexpr uint64_t longestHeader = 100'000'000;
 
-  bool isBroken() const { return broken; }
-  void finish() { expect(peek() == '\0' && next == end); }
-
-  /// Calls `item` for each item between the brackets.
-  template <typename Item>
-  void each(char opening, char closing, Item item) {
-    expect(take(opening));
-    if (take(closing))
-      return;
-    do
-      item();
-    while (take(','));
-    expect(take(closing));
-  }
-
-  [[gnu::noinline]] const char *key() {
-    const char *name = text();
-    expect(take(':'));
-    return name;
-  }
-
-  [[gnu::noinline]] const char *text() {
-    expect(take('"'));
-    char *start = next, *out = next;
-    for (char c = character(); c != '"' && !broken; c = character())
-      out = c == '\\' ? unescape(out) : (*out = c, out + 1);
-    if (broken)
-      return "";
-    *out = '\0';
-    return start;
-  }
-
-  /// Returns how many there are.
-  [[gnu::noinline]] int64_t numbers(int64_t *list, int64_t most) {
-    int64_t count = 0;
-    each('[', ']', [&] {
-      int64_t value = 0;
-      for (expect(isDigit(peek()) && count < most); next != end && isDigit(*next);)
-        value = expect(value < INT64_MAX / 10) ? 10 * value + (*next++ - '0') : 0;
-      if (!broken)
-        list[count++] = value;
-    });
-    return count;
-  }
-
-  [[gnu::noinline]] void skipValue() {
-    for (int64_t depth = 0; expect(peek() != '\0');) {
-      char c = *next;
-      if (depth == 0 && (c == ',' || c == '}'))
-        return;
-      depth += (c == '{' || c == '[') - (c == '}' || c == ']');
-      if (c == '"')
-        text();
-      else
-        ++next;
-    }
-  }
-
-  [[gnu::noinline]] bool expect(bool holds) {
-    if (!holds)
-      broken = true, next = end;
-    return holds;
-  }
-
-private:
-  static bool isDigit(char c) { return c >= '0' && c <= '9'; }
-
-  [[gnu::noinline]] char peek() {
-    while (next != end && (*next == ' ' || *next == '\n' || *next == '\r' || *next == '\t'))
-      ++next;
-    return next == end ? '\0' : *next;
-  }
-  [[gnu::noinline]] bool take(char c) { return peek() == c && ++next; }
-  [[gnu::noinline]] char character() { return expect(next != end && *next) ? *next++ : '\0'; }
-
-  [[gnu::noinline]] uint32_t hexadecimal() {
-    uint32_t value = 0;
-    for (int i = 0; i < 4; ++i) {
-      char c = character(), lower = c | ' ';
-      expect(isDigit(c) || (lower >= 'a' && lower <= 'f'));
-      value = 16 * value + (isDigit(c) ? c - '0' : lower - 'a' + 10);
-    }
-    return value;
-  }
-
-  /// Writes what follows a backslash as UTF-8, which is never longer.
-  char *unescape(char *out) {
-    char c = character();
-    if (c != 'u') {
-      *out = c == 'b' ? '\b' : c == 'f' ? '\f' : c == 'n' ? '\n' : c == 'r' ? '\r' : c == 't' ? '\t' : c;
-      return out + 1;
-    }
-    uint32_t code = hexadecimal();
-    if (code >> 10 == 0xd800 >> 10 && expect(character() == '\\' && character() == 'u'))
-      code = 0x10000 + ((code & 0x3ff) << 10 | (hexadecimal() & 0x3ff));
-    if (!expect(!broken && code != 0))
-      return out;
-    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = following == 0 ? code : 0xff80 >> following | code >> 6 * following;
-    while (following-- > 0)
-      *out++ = 0x80 | (code >> 6 * following & 0x3f);
-    return out;
-  }
-
-  char *next, *end;
-  bool broken = false;
+/// An array of the file, and the state that it gives.
+struct Member {
+  const char *name, *data, *end;
+  const State *state;
 };
 
 class File {
@@ -134,35 +30,57 @@ public:
     int status = readBytes();
     if (status == ok)
       status = readHeader();
-    for (int64_t i = 0; i < states.size && status == ok; ++i) {
-      const State &state = states[i];
-      bool isMissing = !state.initial.items && state.initial.size > 0;
-      if (!places[i] && (completes ? isMissing : isWeight(state)))
-        status = fail(model, fileFailed, "%: '%' is missing from the file", path, state.tensor.name);
-    }
+    if (status == ok)
+      status = checkMembers();
+    for (int64_t i = 0; i < states.size && status == ok; ++i)
+      if (isNeeded(i, completes) && !gives(states[i]))
+        status = fail(model, fileFailed, "%: '%' is missing from the file", path, states[i].tensor.name);
     return status;
   }
 
   int apply() const {
     int status = ok;
-    for (int64_t i = 0; i < states.size && status == ok; ++i)
-      if (places[i])
-        status = setState(model, states[i], places[i]);
+    for (int64_t i = 0; i < count && status == ok; ++i)
+      status = setState(model, *members[i].state, members[i].data);
     return status;
   }
 
 private:
+  bool isNeeded(int64_t index, bool completes) const {
+    const State &state = states[index];
+    if (completes)
+      return !state.initial.items && state.initial.size > 0;
+    for (const StateKey &key : program.stateKeys)
+      if (key.state == index)
+        return true;
+    return isWeight(state) && (state.role != Role::buffer || program.stateKeys.size == 0);
+  }
+
+  bool gives(const State &state) const {
+    for (int64_t i = 0; i < count; ++i)
+      if (members[i].state == &state)
+        return true;
+    return false;
+  }
+
+  const State *stateCalled(const char *name) const {
+    for (const StateKey &key : program.stateKeys)
+      if (isSameText(key.key, name))
+        return &states[key.state];
+    return findState(model, name);
+  }
+
   int readBytes() {
     system::FileStatus status;
     if (system::statusOf(system::workingFolder, path, 0, system::basicStatus, &status) != 0)
       return failOnFile(model, path, "read it");
     if ((status.mode & system::fileKind) != system::regularFile)
       return fail(model, fileFailed, "%: it is not a regular file", path);
-    int64_t listBytes = roundUp((states.size + 1) * sizeof *places);
+    int64_t listBytes = roundUp((states.size + program.stateKeys.size + 1) * sizeof *members);
     region = Region::map(listBytes + status.bytes);
     if (!region.start)
       return fail(model, outOfMemory, "%: there is not enough memory to read it", path);
-    places = reinterpret_cast<const char **>(region.start);
+    members = reinterpret_cast<Member *>(region.start);
     bytes = region.start + listBytes;
     void *file = system::openFile(path, "re");
     if (!file)
@@ -180,38 +98,41 @@ private:
     if (length > static_cast<uint64_t>(size - lengthBytes))
       return fail(model, fileFailed, "%: it is cut short", path);
     data = bytes + lengthBytes + length;
-    Scanner header(bytes + lengthBytes, data);
-    int status = ok;
+    JsonScanner header(bytes + lengthBytes, data);
+    header.expect(length <= longestHeader);
+    int status = ok, metadata = 0;
     header.each('{', '}', [&] {
       const char *name = header.key();
-      if (status != ok || isSameText(name, "__metadata__"))
-        header.skipValue();
-      else
+      if (status != ok)
+        header.skipValue(/*depth=*/1);
+      else if (!isSameText(name, "__metadata__"))
         status = readTensor(header, name);
+      else if (header.expect(++metadata == 1) && !header.takeWord("null"))
+        header.each('{', '}', [&] { header.key(), header.text(); });
     });
     header.finish();
     return header.isBroken() ? fail(model, fileFailed, "%: its safetensors header is malformed", path) : status;
   }
 
-  int readTensor(Scanner &header, const char *name) {
-    const char *dtype = "";
+  int readTensor(JsonScanner &header, const char *name) {
+    const char *dtype = nullptr;
     int64_t sizes[maxRank], range[2] = {0, -1};
     List<int64_t> shape{sizes, -1};
     header.each('{', '}', [&] {
       const char *key = header.key();
-      if (isSameText(key, "dtype"))
+      if (isSameText(key, "dtype") && header.expect(!dtype))
         dtype = header.text();
-      else if (isSameText(key, "shape"))
+      else if (isSameText(key, "shape") && header.expect(shape.size < 0))
         shape.size = header.numbers(sizes, maxRank);
       else if (isSameText(key, "data_offsets"))
-        header.numbers(range, 2);
+        header.expect(range[1] < 0 && header.numbers(range, 2) == 2);
       else
-        header.skipValue();
+        header.skipValue(/*depth=*/2);
     });
-    if (!header.expect(*dtype && shape.size >= 0 && range[0] <= range[1]))
+    if (!header.expect(dtype && shape.size >= 0 && range[0] <= range[1]))
       return fileFailed;
 
-    const State *state = findState(model, name);
+    const State *state = stateCalled(name);
     if (!state)
       return fail(model, fileFailed, "%: '%' is in the file, but not in the model", path, name);
     const Tensor &tensor = state->tensor;
@@ -223,18 +144,37 @@ private:
                   safetensorsName(tensor.dtype), tensor.shape);
     if (range[1] > bytes + size - data)
       return fail(model, fileFailed, "%: it is cut short", path);
-    const char *&place = places[state - states.begin()];
-    header.expect(!place && range[1] - range[0] == tensor.bytes());
-    place = data + range[0];
+    for (int64_t i = 0; i < count; ++i)
+      header.expect(members[i].state != state || !isSameText(members[i].name, name));
+    if (header.expect(range[1] - range[0] == tensor.bytes()) && !header.isBroken())
+      members[count++] = {name, data + range[0], data + range[1], state};
     return ok;
+  }
+
+  /// The format wants each byte of the data in just one array.
+  int checkMembers() const {
+    int64_t unused = bytes + size - data;
+    for (const Member *one = members; one != members + count; ++one) {
+      int64_t length = one->end - one->data;
+      unused -= length;
+      for (const Member *other = members; other != one; ++other) {
+        if (other->data < one->end && one->data < other->end)
+          return fail(model, fileFailed, "%: '%' and '%' overlap in the file", path, other->name, one->name);
+        if (other->state == one->state && __builtin_memcmp(other->data, one->data, length) != 0)
+          return fail(model, fileFailed, "%: '%' and '%' are tied in the model, but differ in the file", path,
+                      other->name, one->name);
+      }
+    }
+    return unused == 0 ? ok : fail(model, fileFailed, "%: % of its bytes belong to no array", path, unused);
   }
 
   Model *model;
   const char *path;
   const List<State> &states;
   Region region{};
-  /// Where the file holds each of `states`, or null.
-  const char **places = nullptr;
+  /// There is room for each name that the model has.
+  Member *members = nullptr;
+  int64_t count = 0;
   char *bytes = nullptr, *data = nullptr;
   int64_t size = 0;
 };

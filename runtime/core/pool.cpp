@@ -6,6 +6,7 @@
 // begun, so it never waits for a thread that is asleep or has no processor.
 #include "runtime/core/pool.h"
 
+#include "runtime/core/float_mode.h"
 #include "runtime/core/memory.h"
 #include "runtime/core/system.h"
 
@@ -75,6 +76,7 @@ public:
     auto *pool = reinterpret_cast<Pool *>(region.start);
     pool->region = region;
     pool->threads = threads;
+    pool->process = system::processId();
     for (int i = 1; i < threads; ++i) {
       Worker &worker = pool->worker(i);
       worker.pool = pool;
@@ -92,7 +94,8 @@ public:
   void stop() {
     posted.store(stopping, __ATOMIC_SEQ_CST);
     wake();
-    for (int i = 1; i <= started; ++i)
+    // A forked child has a copy of the pool, but none of its threads.
+    for (int i = 1; i <= started && system::processId() == process; ++i)
       system::joinThread(worker(i).thread, nullptr);
     Region(region).unmap();
   }
@@ -102,6 +105,7 @@ public:
     kernel.store(job.kernel);
     buffers.store(job.buffers);
     tasks.store(job.tasks);
+    callersMode.store(floatMode());
     posted.store(job.number);
     // With no fence this can miss a worker that is just falling asleep, and then the next job wakes it.
     if (asleep.load(__ATOMIC_RELAXED))
@@ -148,10 +152,14 @@ private:
   static void *serve(void *argument) {
     Worker &self = *static_cast<Worker *>(argument);
     Pool &pool = *self.pool;
+    uint64_t ownMode = floatMode();
     for (int64_t number = 0; (number = pool.awaitJobAfter(number)) != stopping;) {
       // These may already belong to a later job, but then no claim succeeds.
       Job job{number, pool.kernel.load(), pool.buffers.load(), pool.tasks.load()};
       __builtin_prefetch(static_cast<const void *>(job.buffers));
+      // A task's bits must not depend on which thread takes it.
+      if (uint64_t mode = pool.callersMode.load(); mode != ownMode)
+        setFloatMode(ownMode = mode);
       for (int step = 0; step <= neighbours && step < pool.threads; ++step) {
         if (int64_t done = pool.drain(job, (self.index + step) % pool.threads, self.scratch))
           pool.finished.add(done);
@@ -196,13 +204,14 @@ private:
   Atomic<Kernel> kernel;
   Atomic<void *const *> buffers;
   Atomic<int64_t> tasks;
+  Atomic<uint64_t> callersMode;
 
   /// Tasks that workers have done, over all jobs.
   alignas(lineBytes) Atomic<int64_t> finished;
 
   // Seldom written.
   alignas(lineBytes) Atomic<int32_t> asleep;
-  int threads, started;
+  int threads, started, process;
   Region region;
 
   // The caller's own: jobs posted, and tasks that workers have claimed.
@@ -217,31 +226,6 @@ abi::Pool *startPool(int threads, int64_t scratchBytes) { return abi::Pool::star
 Pace &paceOf(abi::Pool *pool, int64_t entry) { return pool->paces[entry % (sizeof pool->paces / sizeof(Pace))]; }
 
 void stopPool(abi::Pool *pool) { pool->stop(); }
-
-/// The processors' worth of time that the container's cgroup allows, or zero if it sets no limit.
-static int64_t quota() {
-  auto read = [](const char *path, int64_t *first, int64_t *second) {
-    if (void *file = system::openFile(path, "re")) {
-      system::scan(file, "%ld %ld", first, second);
-      system::closeFile(file);
-    }
-  };
-  int64_t time = 0, period = 0;
-  read("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &time, &period);
-  read("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, &time);
-  read("/sys/fs/cgroup/cpu.max", &time, &period);
-  return time > 0 && period > 0 ? (time + period - 1) / period : 0;
-}
-
-int usableProcessors() {
-  uint64_t mask[128] = {};
-  system::affinity(0, sizeof mask, mask);
-  int count = 0;
-  for (uint64_t word : mask)
-    count += __builtin_popcountll(word);
-  int64_t allowed = quota();
-  return count <= 0 ? 1 : allowed > 0 && allowed < count ? allowed : count;
-}
 
 } // namespace gradc::core
 

@@ -9,8 +9,6 @@ namespace gradc::core {
 abi::Pool *startPool(int threads, int64_t scratchBytes);
 void stopPool(abi::Pool *pool);
 Pace &paceOf(abi::Pool *pool, int64_t entry);
-/// By the affinity mask and the cgroup's quota.
-int usableProcessors();
 
 } // namespace gradc::core
 

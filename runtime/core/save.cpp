@@ -1,6 +1,6 @@
 // Writes a safetensors file under another name, and gives it its own once it is whole and on the disk.
 #include "runtime/core/files.h"
-#include "runtime/core/system.h"
+#include "runtime/core/paths.h"
 
 using namespace gradc::abi;
 
@@ -78,13 +78,14 @@ private:
     return status;
   if (!path)
     return fail(model, badArgument, "the path is a null pointer");
-  // What a link leads to is replaced, and not the link.
-  char resolved[system::longestPath], temporary[system::longestPath + 64];
-  const char *destination = system::resolvePath(path, resolved) ? resolved : path;
+  Path destination;
+  if (!followLinks(path, destination))
+    return failOnFile(model, path, "write it");
   system::FileStatus old;
   bool exists = system::statusOf(system::workingFolder, destination, 0, system::basicStatus, &old) == 0;
   if (exists && (old.mode & system::fileKind) != system::regularFile)
     return fail(model, fileFailed, "%: it is not a regular file", path);
+  char temporary[system::longestPath + 64];
   system::print(temporary, sizeof temporary, "%s.%d.%lx", destination, system::processId(), system::nanoseconds());
   void *file = system::openFile(temporary, "wxe");
   if (!file)
@@ -99,7 +100,9 @@ private:
   system::closeFile(file);
   if (status == ok && system::renameFile(temporary, destination) != 0)
     status = failOnFile(model, path, "write it");
-  if (status != ok)
+  if (status == ok)
+    syncFolderOf(destination);
+  else
     system::removeFile(temporary);
   return status;
 }

@@ -33,7 +33,7 @@ constexpr int readAndWrite = 0x3, privateAndAnonymous = 0x22, adviseHugePages = 
 constexpr int bindNow = 2;
 constexpr int capabilities = 16, moreCapabilities = 26;
 constexpr int workingFolder = -100, basicStatus = 0x7ff, fileKind = 0170000, regularFile = 0100000, fromStart = 0;
-constexpr int longestPath = 4096;
+constexpr int longestPath = 4096, nameTooLong = 36, tooManyLinks = 40;
 constexpr int futexWait = 128, futexWake = 129;
 #ifdef __aarch64__
 constexpr long futexCall = 98;
@@ -59,7 +59,7 @@ int *lastError() asm("__errno_location");
 const char *describeError(int error) asm("strerror");
 char *findLast(const char *text, int character) asm("strrchr");
 int print(char *buffer, Size bytes, const char *format, ...) asm("snprintf");
-char *resolvePath(const char *path, char *resolved) asm("realpath");
+long readLink(const char *path, char *target, Size bytes) asm("readlink");
 int statusOf(int folder, const char *path, int flags, unsigned mask, FileStatus *status) asm("statx");
 int renameFile(const char *from, const char *to) asm("rename");
 int removeFile(const char *path) asm("unlink");

@@ -3,14 +3,14 @@
 add_compile_options(-O2 -ffunction-sections -fdata-sections)
 add_subdirectory(formats)
 
-# The compiler shares these, to parse a command's options before it compiles.
-set(shared options.cpp text.cpp check/comparison.cpp check/golden.cpp check/verdicts.cpp)
+# The compiler shares these, to parse a command's options and guard its files before it compiles.
+set(shared files.cpp options.cpp text.cpp check/comparison.cpp check/golden.cpp check/verdicts.cpp)
 add_library(gradc_shell_options STATIC ${shared})
 target_link_libraries(gradc_shell_options PRIVATE gradc_formats)
 
 gradc_sources(all . check commands profile training)
 list(REMOVE_ITEM all ${shared})
-add_library(gradc_shell_objects OBJECT ${all})
+add_library(gradc_shell_objects OBJECT ${all} ../core/usable_processors.cpp)
 
 # Every executable holds the shell, so all but its loops over rows and elements is built for size.
 list(APPEND all ${shared})

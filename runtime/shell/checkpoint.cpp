@@ -7,29 +7,16 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
-#include <unistd.h>
 #include <zlib.h>
 
 namespace gradc::shell {
 namespace {
 
 using formats::Archive;
+using formats::exists;
 
-constexpr const char *versionKey = "gradc.checkpoint", *checksumKey = "weights_crc32", *historyName = "history";
+constexpr const char *checksumKey = "weights_crc32", *historyName = "history";
 constexpr int64_t recordWidth = sizeof(Record) / sizeof(double);
-
-std::string resumePath(const std::string &path) { return path + ".resume"; }
-/// Two files cannot be replaced at once. So the new FILE.resume waits under this name while FILE is replaced, and at
-/// every moment one of the two belongs to FILE.
-std::string pendingPath(const std::string &path) { return resumePath(path) + ".new"; }
-
-bool exists(const std::string &path) { return access(path.c_str(), F_OK) == 0; }
-
-void promotePending(const std::string &path) {
-  if (std::rename(pendingPath(path).c_str(), resumePath(path).c_str()) != 0)
-    formats::failWithErrno(resumePath(path) + ": cannot write");
-}
 
 std::string checksumOf(std::vector<NamedArray> weights) {
   std::ranges::sort(weights, {}, &NamedArray::name);
@@ -44,57 +31,31 @@ std::string metadataOf(const Archive &archive, const std::string &key) {
   return found == archive.metadata.end() ? "" : found->second;
 }
 
-/// As the model would hold them.
-std::vector<NamedArray> weightsIn(const Archive &archive) {
+/// That of the weights in a file, as the model would hold them.
+std::string checksumIn(const std::string &path) {
+  Archive archive = formats::openArchive(path);
   std::vector<NamedArray> weights;
   for (const abi::Tensor &tensor : tensorsOf(Part::weights))
     weights.push_back({tensor.name, formats::convert(archive.read(tensor.name), tensor.dtype)});
-  return weights;
+  return checksumOf(weights);
 }
 
-int64_t bytesOf(Part part) {
-  int64_t bytes = 0;
-  for (const abi::Tensor &tensor : tensorsOf(part))
-    bytes += tensor.bytes();
-  return bytes;
-}
-
-bool pendingHas(const std::string &path, const std::string &checksum) {
-  return exists(pendingPath(path)) && metadataOf(formats::openArchive(pendingPath(path)), checksumKey) == checksum;
-}
-
-/// Completes or takes back a save that was cut short, before the next takes the pending name.
-void settle(const std::string &path) {
-  if (!exists(pendingPath(path)))
-    return;
-  bool replaced = false;
-  try {
-    replaced = pendingHas(path, checksumOf(weightsIn(formats::openArchive(path))));
-  } catch (const Error &) { // NOLINT(bugprone-empty-catch): there is no checkpoint of this model to complete
-  }
-  if (replaced)
-    promotePending(path);
-  else
-    unlink(pendingPath(path).c_str());
-}
-
-/// The second file of the checkpoint whose weights are in `model`.
-Archive openRest(const std::string &path, const Model &model) {
-  std::string checksum = checksumOf(getState(model, Part::weights));
-  if (pendingHas(path, checksum))
-    return formats::openArchive(pendingPath(path));
-  if (!exists(resumePath(path)))
-    throw Error(path + ": there is no " + resumePath(path) +
+/// The second file of the checkpoint whose weights have this checksum.
+Archive openRest(const CheckpointPaths &paths, const std::string &checksum) {
+  if (auto pending = formats::archiveAt(paths.pending); pending && metadataOf(*pending, checksumKey) == checksum)
+    return *pending;
+  if (!exists(paths.rest))
+    throw Error(paths.weights + ": there is no " + paths.rest +
                 " beside it; --weights starts a new run from these weights");
-  Archive archive = formats::openArchive(resumePath(path));
+  Archive archive = formats::openArchive(paths.rest);
   if (archive.metadata.contains(checksumKey) && metadataOf(archive, checksumKey) != checksum)
-    throw Error(archive.path + ": it was saved with other weights than those in " + path +
+    throw Error(archive.path + ": it was saved with other weights than those in " + paths.weights +
                 "; --weights starts a new run from them");
   return archive;
 }
 
 int versionOf(const Archive &archive) {
-  std::string found = metadataOf(archive, versionKey);
+  std::string found = metadataOf(archive, checkpointKey);
   for (int version = 1; version <= checkpointVersion; ++version)
     if (found == std::to_string(version) && archive.metadata.contains(checksumKey))
       return version;
@@ -137,7 +98,7 @@ Position restore(Model &model, const Options &options) {
   if (const auto &weights = options.resume ? options.resume : options.weights)
     setState(model, Part::weights, formats::openArchive(*weights));
   if (options.resume) {
-    Archive rest = openRest(*options.resume, model);
+    Archive rest = openRest(CheckpointPaths(*options.resume), checksumOf(getState(model, Part::weights)));
     position = readPosition(rest);
     if (options.seed.value_or(position.seed) != position.seed)
       throw Error(rest.path + ": the run has seed " + std::to_string(position.seed) + ", and --seed cannot change it");
@@ -149,25 +110,27 @@ Position restore(Model &model, const Options &options) {
   return position;
 }
 
-Strings checkpointFiles(const std::string &path) { return {path, resumePath(path), pendingPath(path)}; }
-
-void checkSavable(const std::string &path) {
-  for (const std::string &file : checkpointFiles(path)) {
-    formats::removeAbandoned(file);
-    formats::checkWritable(file);
+std::optional<Position> positionIn(const std::string &name) {
+  try {
+    return readPosition(openRest(CheckpointPaths(name), checksumIn(name)));
+  } catch (const Error &) {
+    return std::nullopt;
   }
-  formats::within(path, [&] {
-    formats::AtomicFile weights(path), rest(pendingPath(path));
-    weights.reserve(bytesOf(Part::weights));
-    rest.reserve(bytesOf(Part::rest));
-  });
+}
+
+bool isPendingCurrent(const CheckpointPaths &paths) {
+  try {
+    return exists(paths.pending) && openRest(paths, checksumIn(paths.weights)).path == paths.pending;
+  } catch (const Error &) {
+    return false;
+  }
 }
 
 Checkpoint::Checkpoint(const Model &model, Position position)
     : weights(getState(model, Part::weights)), rest(getState(model, Part::rest)), position(std::move(position)) {}
 
-void Checkpoint::save(const std::string &path) const {
-  formats::Metadata metadata{{versionKey, std::to_string(checkpointVersion)},
+void Checkpoint::write(formats::AtomicFile &weightsFile, formats::AtomicFile &restFile) const {
+  formats::Metadata metadata{{checkpointKey, std::to_string(checkpointVersion)},
                              {checksumKey, checksumOf(weights)},
                              {"shuffle", position.shuffle ? "true" : "false"}};
   Position(position).forEachNumber([&](const std::string &key, auto number) {
@@ -179,19 +142,8 @@ void Checkpoint::save(const std::string &path) const {
     int64_t count = std::ranges::upper_bound(*history, position.epoch, {}, &Record::epoch) - history->begin();
     arrays.push_back({historyName, formats::viewOf(formats::Element::float64, {count, recordWidth}, history->data())});
   }
-
-  settle(path);
-  formats::writeArchive(pendingPath(path), arrays, metadata);
-  formats::copyPermissions(resumePath(path), pendingPath(path));
-  try {
-    formats::syncFolderOf(path);
-    formats::writeArchive(path, weights, {{"format", "pt"}}); // Hugging Face's loaders ask for this key.
-  } catch (const Error &) {
-    unlink(pendingPath(path).c_str());
-    throw;
-  }
-  formats::syncFolderOf(path);
-  promotePending(path);
+  formats::writeArchive(restFile, arrays, metadata);
+  formats::writeArchive(weightsFile, weights, {{"format", "pt"}}); // Hugging Face's loaders ask for this key.
 }
 
 void Checkpoint::putBack(Model &model) const {

@@ -1,5 +1,6 @@
 #include "runtime/shell/options.h"
 
+#include "runtime/shell/formats/archive.h"
 #include "runtime/shell/formats/file.h"
 
 #include <algorithm>
@@ -190,6 +191,9 @@ Options parseOptions(const Command &command, int argc, char **argv) {
     throw UsageError("--patience, --best and --monitor need --validation");
   if (options.saveEvery && !options.save)
     throw UsageError("--save-every needs --save");
+  for (const auto &[flag, path] : {std::pair("--out", options.out), {"--record", options.record}})
+    if (path && !formats::isArchiveName(*path))
+      throw UsageError(format("%s needs the name of a .safetensors or .npz file, not '%s'", flag, path->c_str()));
   if (options.plot && !formats::hasExtension(*options.plot, ".svg"))
     throw UsageError("--plot needs the name of an .svg file, not '" + *options.plot + "'");
   return options;

@@ -1,18 +1,15 @@
 // The command line.
 #pragma once
 
+#include "runtime/shell/formats/error.h"
 #include "runtime/shell/text.h"
 
 #include <cstdint>
 #include <optional>
-#include <stdexcept>
 
 namespace gradc::shell {
 
-/// A wrong call, as opposed to bad input.
-struct UsageError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+using formats::UsageError;
 
 /// The most calls in one case of `check`.
 constexpr int64_t maxSteps = 1'000'000;

@@ -1,7 +1,10 @@
 #include "runtime/shell/state.h"
 
 #include "runtime/shell/formats/convert.h"
+#include "runtime/shell/formats/file.h"
+#include "runtime/shell/formats/state_dict.h"
 
+#include <algorithm>
 #include <set>
 
 namespace gradc::shell {
@@ -22,6 +25,14 @@ bool isIn(Part part, abi::Role role) {
   throw Error(archive.path + ": it does not fit the model:\n  " + join(differences, "\n  "));
 }
 
+formats::StateKeys keysOf(Part part) {
+  formats::StateKeys keys;
+  for (const abi::StateKey &key : program().stateKeys)
+    if (part == Part::weights)
+      keys.add(key.key, program().states[key.state].tensor.name);
+  return keys;
+}
+
 } // namespace
 
 std::vector<abi::Tensor> tensorsOf(Part part) {
@@ -30,6 +41,13 @@ std::vector<abi::Tensor> tensorsOf(Part part) {
     if (isIn(part, state.role))
       tensors.push_back(state.tensor);
   return tensors;
+}
+
+Strings namesOf(Part part) {
+  Strings names;
+  for (const abi::Tensor &tensor : tensorsOf(part))
+    names.emplace_back(tensor.name);
+  return names;
 }
 
 std::vector<NamedArray> getState(const Model &model, Part part) {
@@ -45,12 +63,18 @@ void putState(Model &model, Part part, const std::vector<NamedArray> &arrays) {
     model.set(tensor, next++->array);
 }
 
-void setState(Model &model, Part part, const formats::Archive &archive) {
+void setState(Model &model, Part part, const formats::Archive &file) {
+  formats::StateKeys keys = keysOf(part);
+  formats::Archive archive = keys.byState(file);
   Strings differences, names = archive.names();
   std::set<std::string> unused(names.begin(), names.end());
-  for (const abi::Tensor &tensor : tensorsOf(part)) {
+  for (const abi::State &state : program().states) {
+    const abi::Tensor &tensor = state.tensor;
+    if (!isIn(part, state.role))
+      continue;
     if (!unused.erase(tensor.name)) {
-      differences.push_back(format("'%s', %s, is missing from the file", tensor.name, typeOf(tensor).c_str()));
+      if (!keys.isOptional(tensor.name, state.role))
+        differences.push_back(format("'%s', %s, is missing from the file", tensor.name, typeOf(tensor).c_str()));
       continue;
     }
     Array array = archive.read(tensor.name);
@@ -65,6 +89,26 @@ void setState(Model &model, Part part, const formats::Archive &archive) {
     differences.push_back("'" + name + "' is in the file, but not in the model");
   if (!differences.empty())
     refuse(archive, differences);
+}
+
+Strings untrainedParameters() {
+  Strings names(program().drawnParameters.begin(), program().drawnParameters.end()), filled;
+  bool isAnyGiven = false;
+  for (const abi::State &state : program().states) {
+    if (state.role == abi::Role::parameter) {
+      filled.emplace_back(state.tensor.name);
+      isAnyGiven |= state.initial.size > 0 && state.initial.size == state.tensor.bytes();
+    }
+  }
+  if (!isAnyGiven && std::ranges::count(program().states, abi::Role::optimizer, &abi::State::role))
+    names = filled;
+  // Trained weights may have taken the place of those beside the program.
+  if (program().weightsFile) {
+    std::string folder = formats::folderOf(formats::followLinks("/proc/self/exe"));
+    formats::Archive beside = keysOf(Part::weights).byState(formats::openArchive(folder + program().weightsFile));
+    std::erase_if(names, [&](const std::string &name) { return beside.contains(name); });
+  }
+  return names;
 }
 
 } // namespace gradc::shell

@@ -11,12 +11,17 @@ namespace gradc::shell {
 enum class Part { weights, rest, carried };
 
 std::vector<abi::Tensor> tensorsOf(Part part);
+Strings namesOf(Part part);
 
 std::vector<NamedArray> getState(const Model &model, Part part);
 /// Takes what `getState` gave.
 void putState(Model &model, Part part, const std::vector<NamedArray> &arrays);
 
-/// `archive` must hold all of `part` and nothing else. The error lists what differs.
+/// `archive` must hold all of `part` and nothing else. The error lists what differs. An exported module's weights may
+/// also be given as its `state_dict`.
 void setState(Model &model, Part part, const formats::Archive &archive);
+
+/// The parameters that the program starts from made-up values: random ones, or one constant for an optimizer to change.
+Strings untrainedParameters();
 
 } // namespace gradc::shell

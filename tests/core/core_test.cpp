@@ -1,11 +1,17 @@
 // The runtime core, under a program written by hand.
+#include "runtime/core/float_mode.h"
 #include "runtime/core/pool.h"
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cfenv>
+#include <cfloat>
 #include <chrono>
+#include <sys/wait.h>
 #include <thread>
+#include <unistd.h>
 
 using namespace gradc::abi;
 using testing::Each;
@@ -121,6 +127,60 @@ TEST_F(Core, ASleepingWorkerIsWoken) {
   for (int round = 0; round < 3; ++round) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     EXPECT_EQ(gradc_call(model, meetEntry, nullptr, nullptr), ok);
+  }
+}
+
+TEST(Pool, WorkersFollowTheCallersFloatingPointMode) {
+#ifdef __aarch64__
+  constexpr uint64_t flushToZero = 1 << 24;
+#else
+  constexpr uint64_t flushToZero = 1 << 15;
+#endif
+  // The two tasks wait for each other, so a worker does one of them.
+  Kernel kernel = [](void *const *shared, char *, int64_t task, int64_t) {
+    auto &count = *static_cast<std::atomic<int> *>(shared[0]);
+    for (++count; count < 2;)
+      std::this_thread::yield();
+    volatile float smallest = FLT_MIN, one = 1;
+    static_cast<float *>(shared[1])[task] = smallest / 2;
+    static_cast<float *>(shared[2])[task] = one + smallest;
+  };
+  Pool *pool = gradc::core::startPool(2, 0);
+  uint64_t usual = gradc::core::floatMode();
+  for (auto [flushes, roundsUp] : {std::pair(false, false), {true, false}, {false, true}, {false, false}}) {
+    std::atomic<int> arrived = 0;
+    float halves[2], sums[2];
+    void *buffers[] = {&arrived, halves, sums};
+    Frame frame{.pool = pool};
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    gradc::core::setFloatMode(usual | (flushes ? flushToZero : 0));
+    std::fesetround(roundsUp ? FE_UPWARD : FE_TONEAREST);
+    gradc_parallel(&frame, kernel, buffers, 2);
+    std::fesetenv(FE_DFL_ENV);
+    EXPECT_THAT(halves, Each(flushes ? 0 : FLT_MIN / 2));
+    EXPECT_THAT(sums, Each(roundsUp ? 1 + FLT_EPSILON : 1));
+  }
+  gradc::core::stopPool(pool);
+}
+
+TEST_F(Core, AForkedChildCallsAndStartsThreadsAndDestroys) {
+  ASSERT_EQ(gradc_set_threads(model, 3), ok);
+  for (int threads : {3, 1, -1}) {
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      int64_t counters[9] = {};
+      bool works = run(9, counters) == ok;
+      // A thread of the child's own may get the handle that one of the parent's workers had.
+      std::thread([] { pause(); }).detach();
+      works &= threads < 0 || gradc_set_threads(model, threads) == ok;
+      works &= run(9, counters) == ok && std::ranges::count(counters, 2) == 9;
+      gradc_destroy(model);
+      _exit(works ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0) << threads << " threads";
   }
 }
 

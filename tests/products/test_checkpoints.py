@@ -94,14 +94,17 @@ def test_a_kill_at_each_step_of_two_saves(train):
             assert killed(second, "--epochs", 3) == (2 if first == 3 else 3 if second == 3 else 1)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_in_the_middle_of_an_epoch(train, stop):
+    def heed():
+        signal.signal(stop, signal.SIG_DFL)
+
     call(*train, *files("parts"))
     # All 301 steps are done if the signal came during validation.
     seen = set()
     while not ("301" in seen and seen - {"0", "301"}):
         before = stamp("parts.jsonl")
-        with start(*train, *ENDLESS, "--resume", "parts", *files("parts"), "--json") as process:
+        with start(*train, *ENDLESS, "--resume", "parts", *files("parts"), "--json", preexec_fn=heed) as process:
             wait_for(lambda: stamp("parts.jsonl") != before, process)  # noqa: B023
             process.send_signal(stop)
             assert json.load(process.stdout)["interrupted"]

@@ -135,6 +135,19 @@ def test_the_cache_follows_the_graph_and_its_weights(gradc, tmp_path):
     assert second > first
 
 
+def test_a_damaged_cache_entry_is_built_again(gradc, tmp_path):
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    graph = write_graph(Path("g.json"), inputs={"x": {"shape": []}}, nodes=[node("y", "neg", "x")], outputs=["y"])
+    for command, pattern in [(("run", graph, "x=3"), "llvmcache-*"), (("plugin", graph), "*.so")]:
+        printed = call(gradc, *command, env=environment).stdout
+        (entry,) = tmp_path.glob(f"cache/gradc/{pattern}")
+        whole = entry.read_bytes()
+        for damaged in b"", whole[:-1], whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:]:
+            entry.write_bytes(damaged)
+            assert call(gradc, *command, env=environment).stdout == printed
+            assert entry.read_bytes() == whole
+
+
 def test_every_graph_stage_compiles_again(gradc, iris, flowers):
     arguments = flowers / "rows.npz", "--epochs", 2
     expected = result(iris, "train", *arguments)["losses"]

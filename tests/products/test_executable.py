@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from support.commands import call, node, refusal, result, write_graph
+from support.commands import IRIS, call, node, refusal, result, write_graph
 
 PARAMETERS = {"fc1.weight": (16, 4), "fc1.bias": (16,), "logits.weight": (3, 16), "logits.bias": (3,)}
 
@@ -41,6 +41,29 @@ def test_forward_uses_the_given_weights(iris, flowers):
     hidden = np.maximum(np.load(flowers / "batch.npz")["x"] @ w["fc1.weight"].T + w["fc1.bias"], 0)
     logits = result(iris, "run", flowers / "batch.npz", "--weights", "w.safetensors")["logits"]
     np.testing.assert_allclose(logits, hidden @ w["logits.weight"].T + w["logits.bias"], rtol=1e-5, atol=1e-5)
+
+
+def test_run_says_when_the_weights_are_untrained(gradc, iris, flowers):
+    def warns(*command):
+        return "never trained or loaded" in call(*command, flowers / "batch.npz").stderr
+
+    call(iris, "train", flowers / "rows.npz", "--save", "w")
+    assert warns(iris, "run")
+    assert not warns(iris, "run", "--weights", "w") and not warns(iris, "run", "--resume", "w")
+    graph = json.loads(IRIS.read_text())
+    save_file(load_file("w") | {"fc1.bias": np.zeros(16, np.float32)}, "all")
+    assert not warns(gradc, "run", write_graph(Path("g.json"), **graph, weights="all"))
+    save_file({"fc1.weight": load_file("w")["fc1.weight"]}, "some")
+    assert warns(gradc, "run", write_graph(Path("g.json"), **graph, weights="some"))
+    call(gradc, "compile", "g.json", "--external-weights", "-o", "net")
+    assert warns("./net", "run")
+    os.replace("w", "net.weights.safetensors")
+    assert not warns("./net", "run")
+
+    line = {"inputs": {"x": {"shape": [10, 4]}}, "parameters": {"w": {"shape": [4], "value": 0}}, "outputs": ["y"]}
+    line["nodes"] = [node("y", "matmul", "x", "w"), node("loss", "sum", "y")]
+    assert not warns(gradc, "run", write_graph(Path("g.json"), **line))
+    assert warns(gradc, "run", write_graph(Path("g.json"), **line, loss="loss", optimizer={"name": "SGD", "lr": 1}))
 
 
 def test_every_form_of_data_gives_the_same_result(iris, flowers):

@@ -16,6 +16,21 @@ from support.library import BAD_ARGUMENT, FILE_FAILED, OK, OUT_OF_MEMORY, Model
 
 PROMISES = Path(__file__).parent / "promises.c"
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+# Saves a model, and prints what is synced.
+SAVER = r"""
+#include "net.h"
+#include <stdio.h>
+#include <sys/stat.h>
+int fsync(int descriptor) {
+  struct stat status;
+  fstat(descriptor, &status);
+  return printf(S_ISDIR(status.st_mode) ? "%lu\n" : "file\n", status.st_ino) < 0;
+}
+int main(void) {
+  net_model *model;
+  return net_create(&model) || net_save(model, "weights");
+}
+"""
 ROWS, FEATURES, HIDDEN, CLASSES = 67, 99, 203, 11
 # It is large enough for threads, derives state from its weights, and leaves a tail at every vector length.
 NET = {
@@ -265,6 +280,15 @@ def test_a_file_is_replaced_only_by_a_whole_one(counted, make):
     assert model.save("weights") == OK
     assert "dense.bias" in load_file("kept") and Path("kept").stat().st_mode & 0o777 == 0o600
     assert sorted(os.listdir()) == ["kept", "pipe", "weights"]
+
+
+def test_saving_follows_a_link_to_a_new_file_and_syncs_its_folder(built):
+    os.mkdir("folder")
+    os.symlink("folder/new", "weights")
+    Path("save.c").write_text(SAVER)
+    call("cc", "-I", built, "save.c", built / "libnet.so", "-o", "save")
+    assert call("./save").stdout.split() == ["file", str(os.stat("folder").st_ino)]
+    assert Path("weights").is_symlink() and "dense.bias" in load_file("folder/new")
 
 
 def test_any_name_and_dtype_goes_through_a_file(gradc):

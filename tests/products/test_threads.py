@@ -14,7 +14,9 @@ SHIM = r"""
 
 FILE *fopen(const char *path, const char *mode) {
   FILE *(*real)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
-  return real(strncmp(path, "/sys/fs/cgroup/", 15) ? path : strrchr(path, '/') + 1, mode);
+  if (!strcmp(path, "/proc/self/cgroup"))
+    return real("cgroup", mode);
+  return real(strncmp(path, "/sys/fs/cgroup/", 15) ? path : path + 15, mode);
 }
 int sched_getaffinity(int process, size_t size, unsigned char *mask) {
   *mask = 0xff;
@@ -26,14 +28,29 @@ int pthread_create(void *thread, void *attributes, void *body, void *argument) {
   return real(thread, attributes, body, argument);
 }
 """
+NESTED = {"cgroup": "0::/user.slice/job 1"}
+NESTED_V1 = {"cgroup": "5:cpuset:/other\n4:cpuacct,cpu:/docker/id/job\n1:name=systemd:/other\n0::/"}
+
+
+def version_1(group, quota):
+    files = {"cpu.cfs_quota_us": str(quota), "cpu.cfs_period_us": "100000", "cgroup.procs": ""}
+    return {f"cpu/{group}/{name}": text for name, text in files.items()}
+
+
 LIMITS = [
     ({}, 8),
     ({"cpu.max": "max 100000"}, 8),
     ({"cpu.max": "250000 100000"}, 3),
     ({"cpu.max": "50000 100000"}, 1),
     ({"cpu.max": "2000000 100000"}, 8),
-    ({"cpu.cfs_quota_us": "-1", "cpu.cfs_period_us": "100000"}, 8),
-    ({"cpu.cfs_quota_us": "200000", "cpu.cfs_period_us": "100000"}, 2),
+    (version_1(".", -1), 8),
+    (version_1(".", 200000), 2),
+    (NESTED | {"user.slice/job 1/cpu.max": "300000 100000"}, 3),
+    (NESTED | {"user.slice/job 1/cpu.max": "max 100000", "user.slice/cpu.max": "200000 100000"}, 2),
+    (NESTED | {"user.slice/job 1/cpu.max": "400000 100000", "cpu.max": "600000 100000"}, 4),
+    (NESTED | {"user.slice/job 2/cpu.max": "100000 100000"}, 8),
+    (NESTED_V1 | version_1("docker/id/job", -1) | version_1("docker", 500000) | version_1("other", 100000), 5),
+    (NESTED_V1 | version_1(".", 600000) | version_1("job", 300000), 3),
 ]
 
 
@@ -50,6 +67,7 @@ def built(gradc, tmp_path_factory):
 @pytest.mark.parametrize(("files", "threads"), LIMITS)
 def test_the_default_follows_affinity_and_quota(built, tmp_path, files, threads):
     for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     done = call(built / "model", "run", "x=1", cwd=tmp_path, env=os.environ | {"LD_PRELOAD": str(built / "shim.so")})
     assert done.stderr.count("a thread") == threads - 1

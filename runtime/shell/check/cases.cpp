@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <sys/stat.h>
 
 namespace gradc::shell {
 namespace {
@@ -186,9 +185,13 @@ void compareValues(const Outcome &outcome, Golden file, Verdict &verdict) {
 std::optional<std::string> reasonToKeep(const Golden &file, const abi::Entry &entry) {
   if (file.source && !file.source->starts_with("gradc"))
     return "its values come from " + *file.source;
+  if (file.source)
+    return std::nullopt;
   for (const auto &[name, array] : file.tensors)
-    if (!file.source && !belongsTo(entry, name))
+    if (!has(entry.inputs, name) && !has(program().inputs, name))
       return "it is a plain file, which would lose '" + name + "'";
+  if (!file.after.empty() || !file.slack.empty())
+    return "it is a plain file, which would lose the state or the slack that it states";
   return std::nullopt;
 }
 
@@ -202,11 +205,6 @@ void warnOfNan(const Outcome &outcome) {
 } // namespace
 
 void recordCase(const std::string &path, const Options &options) {
-  if (!formats::isArchiveName(path))
-    throw UsageError("--record needs the name of a .safetensors or .npz file, not '" + path + "'");
-  if (struct stat status{}; stat(path.c_str(), &status) == 0 && status.st_size > 0 && !readGolden(path).source)
-    throw Error(path + ": it exists and is no golden file, so --record does not replace it");
-  formats::checkWritable(path);
   Outcome outcome = play(options, {});
   warnOfNan(outcome);
   writeGolden(path, outcome.golden);

@@ -1,5 +1,6 @@
 #include "runtime/shell/check/verdicts.h"
 
+#include "runtime/shell/files.h"
 #include "runtime/shell/formats/error.h"
 #include "runtime/shell/formats/file.h"
 #include "runtime/shell/formats/literal.h"
@@ -26,10 +27,7 @@ std::string escapeXml(const std::string &text) {
 
 } // namespace
 
-Verdicts::Verdicts(std::string suite, const Options &options) : suite(std::move(suite)), options(options) {
-  if (options.junit)
-    formats::checkWritable(*options.junit);
-}
+Verdicts::Verdicts(std::string suite, const Options &options) : suite(std::move(suite)), options(options) {}
 
 void Verdicts::judge(const std::string &name, const std::function<Verdict()> &test) {
   Stopwatch stopwatch;
@@ -98,13 +96,12 @@ std::string Verdicts::junit() const {
       body += format(R"(<skipped message="%s"/>)", escapeXml(verdict.messages[0]).c_str());
     body += "</testcase>\n";
   }
-  return format(R"(<?xml version="1.0" encoding="UTF-8"?>
-<testsuites>
-  <testsuite name="%s" tests="%zu" failures="%ld" errors="0" skipped="%ld" time="%.3f">
+  return format(R"(%s"%s" tests="%zu" failures="%ld" errors="0" skipped="%ld" time="%.3f">
 %s  </testsuite>
 </testsuites>
 )",
-                model.c_str(), cases.size(), count(Verdict::failed), count(Verdict::skipped), total, body.c_str());
+                junitStart, model.c_str(), cases.size(), count(Verdict::failed), count(Verdict::skipped), total,
+                body.c_str());
 }
 
 } // namespace gradc::shell

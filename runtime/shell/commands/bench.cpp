@@ -40,8 +40,7 @@ void bench(const Options &options) {
   bool profiles = options.profile || options.trace;
   if (profiles && gradc_start)
     throw UsageError("a profile is of a CPU's kernels; on a GPU use Nsight, where kernels bear their nodes' names");
-  if (options.trace)
-    formats::checkWritable(*options.trace);
+  guardFiles(options);
   std::vector<Input> inputs = readInputs(options.data, findEntry(options.entry), Missing::skip);
   const abi::Entry &entry = fitCompiled(findEntry(options.entry), inputs);
   if (inputs.empty() && !options.data.empty())

@@ -1,6 +1,7 @@
 #include "runtime/shell/check/cases.h"
 #include "runtime/shell/check/slopes.h"
 #include "runtime/shell/commands/commands.h"
+#include "runtime/shell/files.h"
 #include "runtime/shell/formats/archive.h"
 #include "runtime/shell/formats/literal.h"
 #include "runtime/shell/model.h"
@@ -46,6 +47,7 @@ void check(const Options &options) {
   if (options.against)
     throw UsageError("--against needs the graph, as in 'gradc check GRAPH --against O0'; to compare two programs, "
                      "--record with one and check with the other");
+  guardFiles(options);
   if (options.record) {
     recordCase(*options.record, options);
     return printLine(options.json ? jsonObject({{"recorded", formats::quoteJson(*options.record)}})

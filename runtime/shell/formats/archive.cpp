@@ -31,17 +31,26 @@ Archive openArchive(const std::string &path) {
   return archive;
 }
 
+std::optional<Archive> archiveAt(const std::string &path) {
+  try {
+    return openArchive(path);
+  } catch (const Error &) {
+    return std::nullopt;
+  }
+}
+
+void writeArchive(AtomicFile &file, const std::vector<NamedArray> &arrays, const Metadata &metadata) {
+  std::set<std::string> names;
+  for (const NamedArray &named : arrays)
+    if (!names.insert(named.name).second)
+      throw Error("two arrays are named '" + named.name + "'");
+  (hasExtension(file.name(), ".npz") ? writeNpz : writeSafetensors)(file, arrays, metadata);
+}
+
 void writeArchive(const std::string &path, const std::vector<NamedArray> &arrays, const Metadata &metadata) {
   within(path, [&] {
-    std::set<std::string> names;
-    for (const NamedArray &named : arrays)
-      if (!names.insert(named.name).second)
-        throw Error("two arrays are named '" + named.name + "'");
     AtomicFile file(path);
-    if (hasExtension(path, ".npz"))
-      writeNpz(file, arrays, metadata);
-    else
-      writeSafetensors(file, arrays, metadata);
+    writeArchive(file, arrays, metadata);
     file.commit();
   });
 }

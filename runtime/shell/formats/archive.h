@@ -5,8 +5,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 namespace gradc::formats {
+
+class AtomicFile;
 
 using Metadata = std::map<std::string, std::string>;
 
@@ -25,8 +28,12 @@ struct Archive {
 bool isArchiveName(const std::string &path);
 
 Archive openArchive(const std::string &path);
+/// The same, but nothing if `path` holds no sound archive.
+std::optional<Archive> archiveAt(const std::string &path);
 
 /// Writes atomically. A .npz file has the metadata as its comment, and takes bfloat16, which NumPy lacks, as float32.
 void writeArchive(const std::string &path, const std::vector<NamedArray> &arrays, const Metadata &metadata = {});
+/// The same, but the commit and the file's name in errors are left to the caller.
+void writeArchive(AtomicFile &file, const std::vector<NamedArray> &arrays, const Metadata &metadata);
 
 } // namespace gradc::formats

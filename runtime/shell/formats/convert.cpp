@@ -5,6 +5,7 @@
 #include "runtime/shell/formats/scalar.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -89,6 +90,15 @@ Array convert(const Array &array, abi::DType dtype) {
   Buffer buffer = allocate(checkedBytes(elementOf(dtype), array.shape));
   convertInto(array, dtype, buffer.get());
   return {elementOf(dtype), array.shape, buffer};
+}
+
+bool isFinite(const Array &array) {
+  return withType(array.element, [&]<typename T>() {
+    int finite = 1;
+    for (int64_t i = 0, count = array.elements(); i < count; ++i)
+      finite &= std::isfinite(load<T>(array.data.get(), i));
+    return finite != 0;
+  });
 }
 
 } // namespace gradc::formats

@@ -21,4 +21,7 @@ using Gather = void (*)(const std::byte *from, std::span<const int64_t> rows, in
 /// The result is only for data that `checkConvertible` has passed.
 Gather gatherFor(Element from, abi::DType to);
 
+/// Whether no element is a NaN or an infinity.
+bool isFinite(const Array &array);
+
 } // namespace gradc::formats

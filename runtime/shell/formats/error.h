@@ -1,4 +1,4 @@
-// The one exception that bad input raises.
+// The exceptions that bad input and wrong calls raise.
 #pragma once
 
 #include <new>
@@ -9,6 +9,11 @@ namespace gradc::formats {
 
 /// A fault in what the user gave. The message is for the user, and starts with the file where there is one.
 struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// A wrong call, as opposed to bad input.
+struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 

@@ -1,5 +1,6 @@
 #include "runtime/shell/formats/file.h"
 
+#include "runtime/core/paths.h"
 #include "runtime/shell/formats/error.h"
 
 #include <cerrno>
@@ -52,14 +53,24 @@ bool hasExtension(std::string_view path, std::string_view extension) {
          strncasecmp(path.data() + path.size() - extension.size(), extension.data(), extension.size()) == 0;
 }
 
+bool exists(const std::string &path) { return access(path.c_str(), F_OK) == 0; }
+
+std::string followLinks(const std::string &path) {
+  core::Path found;
+  return core::followLinks(path.c_str(), found) ? found : path;
+}
+
 static std::string temporaryFor(const std::string &path, pid_t writer) {
   return path + "." + std::to_string(writer) + ".tmp";
 }
 
-AtomicFile::AtomicFile(const std::string &path, bool executable) : path(path), temporary(temporaryFor(path, getpid())) {
-  // A rename would replace a device, and would refuse a directory only after all the work.
-  if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
+AtomicFile::AtomicFile(const std::string &name, bool executable)
+    : given(name), path(followLinks(name)), temporary(temporaryFor(path, getpid())) {
+  // A rename would replace a device or a read-only file, and would refuse a directory only after all the work.
+  if (struct stat status{}; stat(name.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
     throw Error("cannot write: not a regular file");
+  if (access(path.c_str(), W_OK) != 0 && errno != ENOENT && errno != ETXTBSY)
+    failWithErrno("cannot write");
   descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, executable ? 0777 : 0666);
   if (descriptor < 0)
     failWithErrno("cannot write");
@@ -92,6 +103,7 @@ void AtomicFile::commit() {
   if (fsync(descriptor) != 0 || close(std::exchange(descriptor, -1)) != 0 ||
       std::rename(temporary.c_str(), path.c_str()) != 0)
     failWithErrno("cannot write");
+  core::syncFolderOf(path.c_str());
 }
 
 void copyPermissions(const std::string &model, const std::string &path) {
@@ -108,18 +120,9 @@ void writeText(const std::string &path, std::string_view text) {
   });
 }
 
-void checkWritable(const std::string &path) {
-  within(path, [&] { AtomicFile probe(path); });
-}
-
-static auto openFolderOf(const std::string &path) {
-  std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  return std::unique_ptr<DIR, int (*)(DIR *)>(opendir(folder.c_str()), closedir);
-}
-
-void removeAbandoned(const std::string &path) {
-  std::string name = path.substr(path.rfind('/') + 1);
-  auto folder = openFolderOf(path);
+void removeAbandoned(const std::string &given) {
+  std::string path = followLinks(given), name = path.substr(folderOf(path).size());
+  std::unique_ptr<DIR, int (*)(DIR *)> folder(opendir((folderOf(path) + ".").c_str()), closedir);
   while (dirent *entry = folder ? readdir(folder.get()) : nullptr) {
     std::string_view found = entry->d_name;
     pid_t writer = 0;
@@ -127,11 +130,6 @@ void removeAbandoned(const std::string &path) {
     if (writer > 0 && found == temporaryFor(name, writer) && kill(writer, 0) != 0 && errno == ESRCH)
       unlink(temporaryFor(path, writer).c_str());
   }
-}
-
-void syncFolderOf(const std::string &path) {
-  if (auto folder = openFolderOf(path))
-    fsync(dirfd(folder.get()));
 }
 
 } // namespace gradc::formats

@@ -20,11 +20,18 @@ Bytes mapFile(const std::string &path);
 /// Whether `path` ends in `extension`, in either case.
 bool hasExtension(std::string_view path, std::string_view extension);
 
-/// A file that takes its name, whole and on the disk, only when it is committed. One that is no program keeps the
-/// permissions of the file that it replaces.
+bool exists(const std::string &path);
+/// The folder of `path` with its last slash, or nothing.
+inline std::string folderOf(const std::string &path) { return path.substr(0, path.rfind('/') + 1); }
+/// The file that a symbolic link leads to, which need not exist. Any other path, and a link that leads in a circle,
+/// stays as it is.
+std::string followLinks(const std::string &path);
+
+/// The one writer: a file that takes its name, whole and on the disk, only when it is committed. It replaces what a
+/// symbolic link leads to, and not the link. One that is no program keeps the permissions of the file that it replaces.
 class AtomicFile {
 public:
-  explicit AtomicFile(const std::string &path, bool executable = false);
+  explicit AtomicFile(const std::string &name, bool executable = false);
   AtomicFile(const AtomicFile &) = delete;
   ~AtomicFile();
 
@@ -33,11 +40,12 @@ public:
   void reserve(size_t size);
   /// Where the contents are until the commit, for a library that wants to open the file itself.
   const std::string &temporaryPath() const { return temporary; }
+  /// As it was given.
+  const std::string &name() const { return given; }
   void commit();
 
 private:
-  std::string path;
-  std::string temporary;
+  std::string given, path, temporary;
   int descriptor;
 };
 
@@ -47,14 +55,8 @@ void copyPermissions(const std::string &model, const std::string &path);
 /// Its error has the file's name.
 void writeText(const std::string &path, std::string_view text);
 
-/// Raises the error, with the file's name, that writing `path` would.
-void checkWritable(const std::string &path);
-
 /// Removes what an AtomicFile for `path` left behind in a process that is gone.
 void removeAbandoned(const std::string &path);
-
-/// Makes the names in the folder of `path` outlast a power cut, where its file system can.
-void syncFolderOf(const std::string &path);
 
 /// Raises `action`, with `errno` as the cause.
 [[noreturn]] void failWithErrno(const std::string &action);

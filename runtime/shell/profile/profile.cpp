@@ -1,5 +1,6 @@
 #include "runtime/shell/profile/profile.h"
 
+#include "runtime/shell/files.h"
 #include "runtime/shell/formats/json.h"
 #include "runtime/shell/formats/literal.h"
 
@@ -96,7 +97,7 @@ std::string Profile::trace() const {
                                  {"dur", format("%.3f", (run.end - run.start) * 1e6)},
                                  {"args", row.facts}}));
   }
-  return jsonObject({{"displayTimeUnit", quoteJson("ns")}, {"traceEvents", "[" + join(events, ",\n") + "]"}}) + "\n";
+  return traceStart + ("[" + join(events, ",\n") + "]}\n");
 }
 
 } // namespace gradc::shell

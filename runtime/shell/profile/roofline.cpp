@@ -1,5 +1,6 @@
 #include "runtime/shell/profile/roofline.h"
 
+#include "runtime/core/usable_processors.h"
 #include "runtime/shell/formats/array.h"
 #include "runtime/shell/model.h"
 #include "runtime/shell/stopwatch.h"
@@ -9,7 +10,6 @@
 #include <barrier>
 #include <cstring>
 #include <functional>
-#include <sched.h>
 #include <thread>
 
 namespace gradc::shell {
@@ -110,15 +110,9 @@ double bestRate(int threads, int64_t bytes, const std::function<double(std::byte
   return best;
 }
 
-int usableProcessors() {
-  cpu_set_t usable{};
-  sched_getaffinity(0, sizeof usable, &usable);
-  return std::max(CPU_COUNT(&usable), 1);
-}
-
 } // namespace
 
-Roofline::Roofline(int wanted, double mostBytes) : threads(wanted > 0 ? wanted : usableProcessors()) {
+Roofline::Roofline(int wanted, double mostBytes) : threads(wanted > 0 ? wanted : core::usableProcessors()) {
   Loops loops = widestLoops();
   flops = bestRate(threads, 1, [&](std::byte *) { return loops.multiplyAndAdd(); });
   for (int64_t moved = fewestBytes * threads; bandwidths.empty() || moved <= std::min<double>(mostBytes, ampleBytes);

@@ -1,10 +1,8 @@
 #include "runtime/shell/training/keeper.h"
 
 #include "runtime/shell/formats/file.h"
+#include "runtime/shell/state.h"
 #include "runtime/shell/training/plot.h"
-
-#include <climits>
-#include <map>
 
 namespace gradc::shell {
 namespace {
@@ -18,60 +16,33 @@ void ifPossible(const std::function<void()> &action) {
   }
 }
 
-/// One spelling for a file that need not exist.
-std::string canonical(const std::string &path) {
-  char resolved[PATH_MAX];
-  if (realpath(path.c_str(), resolved))
-    return resolved;
-  size_t name = path.rfind('/') + 1;
-  return realpath((path.substr(0, name) + ".").c_str(), resolved) ? resolved + ("/" + path.substr(name)) : path;
-}
-
-void checkDistinct(const Options &options) {
-  std::map<std::string, std::string> uses;
-  auto write = [&](const std::string &option, const std::string &path) {
-    if (auto [use, added] = uses.emplace(canonical(path), option); !added)
-      throw UsageError(option + " would overwrite " + path + ", which is in use for " + use->second);
-  };
-  // DATA is FILE, NAME=FILE or NAME=FILE:KEY.
-  for (const Strings &arguments : {options.data, options.validation}) {
-    for (const std::string &argument : arguments) {
-      std::string value = argument.substr(argument.find('=') + 1);
-      for (const std::string &path : {argument, value, value.substr(0, value.rfind(':'))})
-        uses.emplace(canonical(path), "the data");
-    }
-  }
-  for (const auto &[option, path] : {std::pair("--save", options.save), {"--best", options.best}})
-    for (const std::string &file : path ? checkpointFiles(*path) : Strings())
-      write(option, file);
-  // A checkpoint may replace the one that the run started from, but nothing else may.
-  if (const auto &start = options.resume ? options.resume : options.weights)
-    for (const std::string &file : checkpointFiles(*start))
-      uses.emplace(canonical(file), "the weights");
-  for (const auto &[option, path] : {std::pair("--log", options.log), {"--plot", options.plot}})
-    if (path)
-      write(option, *path);
+/// Whether the checkpoint `name` is the best epoch of the run at `position`.
+bool isBestOf(const Position &position, const std::string &name) {
+  std::optional<Position> saved = positionIn(name);
+  return saved && saved->seed == position.seed && saved->yardstick == position.yardstick && saved->step == 0 &&
+         saved->epoch == position.bestEpoch && saved->best.loss == position.best.loss;
 }
 
 } // namespace
 
 Keeper::Keeper(const Options &options)
     : options(options), saving{options.saveEvery.value_or(defaultSaveSeconds), 0, /*yields=*/!options.saveEvery} {
-  checkDistinct(options);
-  for (const auto &path : {options.save, options.best})
-    if (path)
-      checkSavable(*path);
-  if (options.plot) {
-    formats::removeAbandoned(*options.plot);
-    formats::checkWritable(*options.plot);
-  }
-  if (options.log)
-    log.emplace(*options.log);
+  guardFiles(options, namesOf(Part::weights));
+  if (options.save)
+    lastFile.emplace(*options.save);
+  if (options.best)
+    bestFile.emplace(*options.best);
 }
 
 void Keeper::follow(const Position &followed, std::function<Checkpoint()> soundCheckpoint) {
   position = &followed;
   sound = std::move(soundCheckpoint);
+  if (options.resume && startsFrom(options, options.save))
+    lastFile->continueRun();
+  if (options.resume && options.best && isBestOf(followed, *options.best))
+    bestFile->continueRun();
+  if (options.log)
+    log.emplace(*options.log);
   writeLog();
   saving.due = stopwatch.seconds() + saving.interval;
   plotting.due = stopwatch.seconds() + plotting.interval;
@@ -120,7 +91,7 @@ std::string Keeper::salvage() {
 
 void Keeper::saveBest() {
   if (best)
-    best->save(*options.best);
+    bestFile->save(*best);
   best.reset();
 }
 
@@ -128,7 +99,7 @@ void Keeper::save(const Checkpoint &checkpoint) {
   // The best goes first, since a run that resumes from this checkpoint will not come by there again. If it cannot be
   // written, it waits for its own turn, which reports that.
   ifPossible([&] { saveBest(); });
-  checkpoint.save(*options.save);
+  lastFile->save(checkpoint);
   lastSaved = "after " + counted(position->epoch, "epoch") +
               (position->step > 0 ? " and " + counted(position->step, "step") : "");
 }

@@ -1,7 +1,7 @@
 // Keeps a run's files up to date while it trains: its checkpoint, the best checkpoint, the log and the plot.
 #pragma once
 
-#include "runtime/shell/checkpoint.h"
+#include "runtime/shell/checkpoint_file.h"
 #include "runtime/shell/stopwatch.h"
 #include "runtime/shell/training/log.h"
 
@@ -11,7 +11,7 @@ namespace gradc::shell {
 
 class Keeper {
 public:
-  /// Refuses paths that cannot be written, and files that would overwrite one another or the run's inputs.
+  /// Guards the files, and takes the checkpoints for this process. The run must not read a checkpoint before that.
   explicit Keeper(const Options &options);
 
   /// `sound` gives the run as it stands, and raises an error if it is not worth keeping.
@@ -42,6 +42,7 @@ private:
   const Options &options;
   const Position *position = nullptr;
   std::function<Checkpoint()> sound;
+  std::optional<CheckpointFile> lastFile, bestFile;
   std::optional<Checkpoint> best;
   std::optional<Log> log;
   std::optional<size_t> plotted;

@@ -1,5 +1,6 @@
 #include "runtime/shell/training/log.h"
 
+#include "runtime/shell/files.h"
 #include "runtime/shell/formats/file.h"
 
 #include <charconv>
@@ -13,7 +14,7 @@ void appendLine(std::string &text, const Record &record) {
     char digits[32];
     text.append(key).append(digits, std::to_chars(digits, std::end(digits), number).ptr);
   };
-  add(R"({"epoch": )", static_cast<int64_t>(record.epoch));
+  add(logStart, static_cast<int64_t>(record.epoch));
   add(R"(, "loss": )", record.loss);
   if (std::isfinite(record.validation.loss)) {
     add(R"(, "validation_loss": )", record.validation.loss);

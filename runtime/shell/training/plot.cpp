@@ -1,5 +1,6 @@
 #include "runtime/shell/training/plot.h"
 
+#include "runtime/shell/files.h"
 #include "runtime/shell/text.h"
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 namespace gradc::shell {
 namespace {
 
+/// `plotStart` states the width too.
 constexpr int width = 760, panelHeight = 300, left = 64, right = width - 24, marginAbove = 40, marginBelow = 44;
 constexpr size_t mostPoints = 700, mostDots = 60;
 constexpr const char *trainingColour = "#1f6fb2", *validationColour = "#d9730d";
@@ -137,9 +139,8 @@ std::string plot(const History &history) {
   Curve accuracy =
       curveOf("validation", validationColour, history, [](const Record &one) { return one.validation.accuracy * 100; });
   int height = panelHeight * (accuracy.points.empty() ? 1 : 2);
-  Strings svg{format(R"(<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %d %d" )"
-                     R"(font-family="sans-serif" font-size="13">)",
-                     width, height, width, height),
+  Strings svg{format(R"(%sheight="%d" viewBox="0 0 %d %d" font-family="sans-serif" font-size="13">)", plotStart, height,
+                     width, height),
               R"(<rect width="100%" height="100%" fill="white"/>)"};
   if (!history.empty())
     drawPanel(svg, 0, "loss", {validation, training}, history);

@@ -1,8 +1,8 @@
 #include "runtime/shell/training/ranks.h"
 
+#include "runtime/core/usable_processors.h"
 #include "runtime/shell/random.h"
 
-#include <sched.h>
 #include <sys/sysinfo.h>
 
 namespace gradc::shell {
@@ -18,10 +18,7 @@ void Ranks::leave() const {
 }
 
 int Ranks::fairThreads() const {
-  cpu_set_t allowed;
-  if (neighbours == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-    return 0;
-  return std::clamp(get_nprocs() / neighbours, 1, CPU_COUNT(&allowed));
+  return neighbours == 1 ? 0 : std::clamp(get_nprocs() / neighbours, 1, core::usableProcessors());
 }
 
 void Ranks::agreeOn(const std::string &description) const {

@@ -8,7 +8,7 @@
 
 namespace gradc::shell {
 
-/// Set by SIGINT and SIGTERM.
+/// Set by SIGINT, SIGTERM and SIGHUP.
 inline std::atomic<bool> stopRequested;
 
 class Stepper {

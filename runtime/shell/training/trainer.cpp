@@ -1,7 +1,9 @@
 #include "runtime/shell/training/trainer.h"
 
+#include "runtime/shell/formats/convert.h"
+#include "runtime/shell/formats/file.h"
+
 #include <csignal>
-#include <unistd.h>
 
 namespace gradc::shell {
 namespace {
@@ -15,15 +17,6 @@ constexpr double tickSeconds = 0.01;
 
 [[noreturn]] void refuseLoss(const char *which, double loss, const std::string &when) {
   refuseDivergence(format("the %s is %s %s", which, std::isnan(loss) ? "nan" : "infinite", when.c_str()));
-}
-
-bool isFinite(const Array &array) {
-  return formats::withType(array.element, [&]<typename T>() {
-    int finite = 1;
-    for (int64_t i = 0, count = array.elements(); i < count; ++i)
-      finite &= std::isfinite(formats::load<T>(array.data.get(), i));
-    return finite != 0;
-  });
 }
 
 Options withThreads(Options options, const Ranks &ranks) {
@@ -48,9 +41,9 @@ Trainer::Trainer(const Options &options, const Ranks &ranks)
                        stepper.batches().batchSize(), validation ? validation->rows() : 0,
                        options.patience.value_or(0)));
   if (ranks.leads()) {
+    keeper.emplace(options);
     position = restore(model, options);
     plan();
-    keeper.emplace(options);
   }
   ranks.startAlike(model, position);
   stepper.batches().setBlockRows(position.blockRows);
@@ -90,7 +83,7 @@ void Trainer::planValidation() {
   if (options.monitorAccuracy && !validation->hasAccuracy())
     throw Error("--monitor accuracy needs a loss with cross_entropy, nll_loss or a binary cross entropy in it");
   uint64_t yardstick = uint64_t{options.monitorAccuracy} << 32 | validation->checksum();
-  bool bestIsKept = options.best && access(options.best->c_str(), F_OK) == 0;
+  bool bestIsKept = options.best && formats::exists(*options.best);
   if (position.bestEpoch > 0 && position.yardstick != yardstick) {
     if (bestIsKept)
       throw Error(*options.best + ": it was the best for other validation data or another --monitor, so this run "
@@ -105,8 +98,12 @@ void Trainer::planValidation() {
 }
 
 Outcome Trainer::run() {
+  auto requestStop = [](int) { stopRequested = true; };
   for (int signal : {SIGINT, SIGTERM})
-    std::signal(signal, [](int) { stopRequested = true; });
+    std::signal(signal, requestStop);
+  // Under `nohup`, a run is meant to outlast its terminal.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN)
+    std::signal(SIGHUP, requestStop);
   if (!keeper) {
     runEpochs();
     return outcome;
