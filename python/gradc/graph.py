@@ -1,5 +1,6 @@
 """A graph on disk, before it is compiled."""
 
+import filecmp
 import json
 import os
 import shutil
@@ -10,7 +11,7 @@ from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
-from gradc import command
+from gradc import command, files
 from gradc.calling import Convention
 from gradc.model import Model
 
@@ -29,6 +30,33 @@ def render(document: Mapping[str, Any]) -> str:
         return json.dumps(value)
 
     return "{\n" + ",\n".join(f"  {json.dumps(key)}: {member(value)}" for key, value in document.items()) + "\n}\n"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_text(encoding="utf-8-sig")))
+
+
+def _is_graph_file(path: Path) -> bool:
+    try:
+        document = _read(path)
+    except (ValueError, TypeError):
+        return False
+    has_results = any(key in document for key in ("outputs", "loss", "optimizer"))
+    return has_results and any(key in document for key in ("inputs", "nodes", "parameters", "buffers"))
+
+
+def _copy_weights(weights: Path, copy: Path, graph: Path) -> None:
+    """Trained weights lack the exporter's metadata, so they are not lost if they have taken the place of its file."""
+
+    def was_exported_with_graph(old: Path) -> bool:
+        is_named = graph.is_file() and _is_graph_file(graph) and _read(graph).get("weights") == old.name
+        return is_named and STATE_KEYS in files.metadata_of(old)
+
+    if copy.is_file() and filecmp.cmp(weights, copy, shallow=False):
+        return
+    files.check_replaceable(copy, was_exported_with_graph, f"was not exported with {graph.name}")
+    with files.replacing(copy) as temporary:
+        shutil.copyfile(weights, temporary)
 
 
 class Graph:
@@ -79,23 +107,25 @@ class Graph:
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the graph file, and beside it the weights that it starts from: iris.json and iris.safetensors."""
+        """Writes the graph file, and beside it the weights that it starts from: iris.json and iris.safetensors.
+
+        It replaces only an earlier graph file, and the weights that were exported with that. Any other file of either
+        name is a FileExistsError.
+        """
         path = Path(path)
         if self.path.suffix.lower() != ".json" or path.suffix.lower() != ".json":
             raise ValueError(f"cannot save {self.path.name} as {path.name}: both must be .json graph files")
-        document, weights = self._document(), self._weights()
-        if weights:
-            copy = path.with_suffix(weights.suffix)
-            if not (copy.exists() and copy.samefile(weights)):
-                shutil.copyfile(weights, copy)
-            document["weights"] = copy.name
-        path.write_text(render(document), encoding="utf-8")
-
-    def _document(self) -> dict[str, Any]:
-        return dict(json.loads(self.path.read_text(encoding="utf-8-sig")))
+        document, weights = _read(self.path), self._weights()
+        files.check_replaceable(path, _is_graph_file, "is no graph file")
+        # Neither file takes its name before both are written.
+        with files.replacing(path) as graph_file:
+            copy = path.with_suffix(weights.suffix) if weights else None
+            graph_file.write_text(render(document | ({"weights": copy.name} if copy else {})), encoding="utf-8")
+            if weights and copy:
+                _copy_weights(weights, copy, path)
 
     def _weights(self) -> Path | None:
-        name = self._document().get("weights") if self.path.suffix.lower() == ".json" else None
+        name = _read(self.path).get("weights") if self.path.suffix.lower() == ".json" else None
         return self.path.parent / name if name else None
 
     def _state_keys(self) -> dict[str, str] | None:
