@@ -23,7 +23,13 @@ char JsonScanner::peek() {
   return next == end ? '\0' : *next;
 }
 
-bool JsonScanner::take(char c) { return peek() == c && ++next; }
+bool JsonScanner::take(char c) { return peek() == c && takeAdjacent(c); }
+
+bool JsonScanner::takeAdjacent(char c) {
+  bool found = next != end && *next == c;
+  next += found;
+  return found;
+}
 
 uint8_t JsonScanner::character() { return expect(next != end && static_cast<uint8_t>(*next) >= ' ') ? *next++ : '\0'; }
 
@@ -66,10 +72,10 @@ uint32_t JsonScanner::encoded(uint8_t first) {
 }
 
 uint32_t JsonScanner::escaped() {
-  uint8_t c = character();
+  char c = character();
   for (const char *pair = "\"\"\\\\//b\bf\fn\nr\rt\t"; *pair; pair += 2)
     if (c == pair[0])
-      return pair[1];
+      return static_cast<uint8_t>(pair[1]);
   expect(c == 'u');
   uint32_t code = hexadecimal();
   if (code >> 10 != 0xd800 >> 10)

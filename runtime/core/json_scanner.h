@@ -40,7 +40,7 @@ private:
   char peek();
   bool take(char c);
   /// The same, where no space may come first.
-  bool takeAdjacent(char c) { return next != end && *next == c && ++next; }
+  bool takeAdjacent(char c);
   uint8_t character();
   bool skipDigits();
   void skipNumber();

@@ -7,17 +7,19 @@
 
 namespace gradc::formats {
 
-static bool isCopy(const Array &one, const Array &other) {
-  return one.element == other.element && one.shape == other.shape &&
-         std::memcmp(one.data.get(), other.data.get(), one.bytes()) == 0;
+static void checkCopy(const Archive &archive, const std::string &name, const std::string &copy) {
+  Array one = archive.read(name), other = archive.read(copy);
+  if (one.element != other.element || one.shape != other.shape ||
+      std::memcmp(one.data.get(), other.data.get(), one.bytes()) != 0)
+    throw Error(archive.path + ": '" + name + "' and '" + copy + "' are tied in the model, but differ in the file");
 }
 
 Archive StateKeys::byState(Archive archive) const {
   for (const auto &[key, state] : states) {
     if (key == state || !archive.contains(key))
       continue;
-    if (archive.contains(state) && !isCopy(archive.read(key), archive.read(state)))
-      throw Error(archive.path + ": '" + state + "' and '" + key + "' are tied in the model, but differ in the file");
+    if (archive.contains(state))
+      checkCopy(archive, state, key);
     archive.members.emplace(state, archive.members.at(key));
     archive.members.erase(key);
   }
