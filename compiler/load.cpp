@@ -22,7 +22,9 @@ OwningOpRef<ModuleOp> loadGraph(MLIRContext &context, const std::string &path,
   if (formats::hasExtension(path, ".onnx"))
     return readOnnxFile(context, path, dims, training);
   if (!training.empty())
-    refuse(path, "--loss, --optimizer, --freeze and --tied are for ONNX files; a graph file has keys for training");
+    refuse(
+        path,
+        "--loss, --optimizer, --freeze, --unfreeze and --tied are for ONNX files; a graph file has keys for training");
   if (formats::hasExtension(path, ".json"))
     return readGraphFile(context, path, dims);
   if (!formats::hasExtension(path, ".mlir"))

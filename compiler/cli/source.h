@@ -141,7 +141,15 @@ private:
     add("--loss", training.loss, "LOSS[:OUTPUT]", "a loss such as cross_entropy or mse_loss, or a scalar of the model");
     add("--optimizer", training.optimizer, "NAME", "an optimizer such as Adam, or its JSON object from a graph file");
     add("--freeze", training.frozen, "PATTERN", "initializers not to train, such as 'encoder.*'");
+    add("--unfreeze", training.unfrozen, "PATTERN",
+        "initializers to train as they are stored, whatever they came from");
     add("--tied", training.tied, "PATTERN", "initializers that separate layers are meant to share");
+    // The file is read once for each size.
+    training.report = [this](llvm::ArrayRef<std::string> lines) {
+      if (!std::exchange(hasReported, true))
+        for (const std::string &line : lines)
+          llvm::errs() << path << ": note: " << line << '\n';
+    };
   }
 
   GraphBuilder builder() {
@@ -213,7 +221,7 @@ private:
   std::string modelName, cpu, triple, device = "cpu", architecture, precision = "float32";
   std::string distributed;
   int level = 1;
-  bool checksNan = false;
+  bool checksNan = false, hasReported = false;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
 };
 

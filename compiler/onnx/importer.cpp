@@ -2,6 +2,7 @@
 
 #include "compiler/json/field.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
 using llvm::ArrayRef;
@@ -10,7 +11,7 @@ using llvm::StringRef;
 namespace gradc::importer {
 namespace {
 
-constexpr int64_t newestOpset = 26, maxDepth = 100;
+constexpr int64_t newestOpset = 29, maxDepth = 100;
 
 bool isStandard(StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -44,6 +45,25 @@ void checkOpset(const Node &node, StringRef op) {
   constexpr StringRef changed[] = {"BatchNormalization", "Dropout", "GRU", "LSTM", "PRelu", "RNN", "Tile", "Upsample"};
   if (node.opset < 7 && (llvm::is_contained(changed, op) || (node.has("broadcast") && node.has("axis"))))
     fail("opset {0} is too old for this op; convert the file to opset 7 or later", node.opset);
+}
+
+/// Whether `result` takes float arithmetic, beyond moving, choosing and converting the elements of `inputs`.
+bool takesArithmetic(Tensor result, ArrayRef<Tensor> inputs) {
+  llvm::SetVector<mlir::Value> values;
+  values.insert(result.value());
+  for (size_t i = 0; i < values.size(); ++i) {
+    mlir::Operation *op = values[i].getDefiningOp();
+    if (!op || llvm::any_of(inputs, [&](Tensor input) { return input.value() == values[i]; }))
+      continue;
+    auto scatter = mlir::dyn_cast<ScatterOp>(op);
+    bool moves =
+        mlir::isa<View, CastOp, CheckOp, ConcatOp, ConstantOp, ExtremeOp, GatherOp, MaxOp, MinOp, SelectOp>(op) ||
+        (scatter && scatter.getCombiner() == Combiner::replace);
+    if (!moves && isFloat(dtypeOf(values[i].getType())))
+      return true;
+    values.insert_range(op->getOperands());
+  }
+  return false;
 }
 
 } // namespace
@@ -134,7 +154,7 @@ void Importer::buildNodes(const Nodes &nodes, Frame &frame) {
       TensorList results;
       if (const Rule *rule = ruleOf(message)) {
         checkOpset(node, rule->op);
-        results = rule->one ? TensorList{rule->one(node)} : rule->many(node);
+        results = buildOp(*rule, node);
       } else if (const Function *function = functionOf(message)) {
         results = buildCall(*function, node);
       } else {
@@ -144,6 +164,8 @@ void Importer::buildNodes(const Nodes &nodes, Frame &frame) {
         if (name.empty())
           continue;
         if (i < results.size() && results[i]) {
+          if (&frame == &top)
+            results[i] = initializers.provenance.withGradientOf(name, results[i], node.optional(1));
           frame.define(name, constants.folded(results[i]));
           if (&frame == &top)
             graph.label(printable(name), frame.value(name));
@@ -152,6 +174,25 @@ void Importer::buildNodes(const Nodes &nodes, Frame &frame) {
         }
       }
     });
+}
+
+TensorList Importer::buildOp(const Rule &rule, const Node &node) {
+  auto apply = [&](const Node &each) { return rule.one ? TensorList{rule.one(each)} : rule.many(each); };
+  TensorList results = apply(node);
+  // The nodes of a subgraph keep their own types, and ONNX says in which type QuantizeLinear divides.
+  constexpr StringRef typed[] = {"If", "Loop", "Scan", "QuantizeLinear"};
+  auto holdsHalves = [](Tensor input) { return input && isHalf(input.dtype()); };
+  if (llvm::none_of(node.inputs, holdsHalves) || llvm::is_contained(typed, rule.op))
+    return results;
+  // The op is built again in float32, so that nothing overflows or rounds inside it. The first build gave the types.
+  Node wide = node;
+  for (Tensor &input : llvm::make_filter_range(wide.inputs, holdsHalves))
+    input = constants.folded(widen(input));
+  TensorList wideResults = apply(wide);
+  for (auto [result, wideResult] : llvm::zip_equal(results, wideResults))
+    if (result && takesArithmetic(result, node.inputs))
+      result = convert(wideResult, result.dtype());
+  return results;
 }
 
 TensorList Importer::buildCall(const Function &function, const Node &node) {

@@ -51,6 +51,7 @@ private:
   /// Notes the names that `nodes` read, and counts their unsupported ops.
   void survey(const Nodes &nodes, std::map<std::string, int> &unsupported, int depth);
   void buildNodes(const Nodes &nodes, Frame &frame);
+  TensorList buildOp(const Rule &rule, const Node &node);
   TensorList buildCall(const Function &function, const Node &node);
   /// A name for messages that no other node has.
   std::string labelOf(const onnx::NodeProto &node);

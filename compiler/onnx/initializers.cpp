@@ -11,25 +11,6 @@ using namespace mlir;
 namespace gradc::importer {
 namespace {
 
-template <typename Additions>
-std::string metadataOf(const google::protobuf::MessageLite &message, StringRef key) {
-  auto additions = additionsOf<Additions>(message);
-  for (const auto &entry : additions.metadata_props())
-    if (entry.key() == key)
-      return entry.value();
-  return "";
-}
-
-/// What PyTorch's default exporter records of a module's parameters and buffers.
-std::string signatureOf(onnx::GraphProto &message) {
-  // The weights step aside, since reading the additions copies the message.
-  google::protobuf::RepeatedPtrField<onnx::TensorProto> weights;
-  weights.Swap(message.mutable_initializer());
-  std::string text = metadataOf<onnx::additions::Graph>(message, "pkg.torch.export.ExportedProgram.graph_signature");
-  weights.Swap(message.mutable_initializer());
-  return text;
-}
-
 /// Whether the result of `op` holds nothing but elements of its operands.
 bool rearranges(Operation *op) { return isa<View, CastOp, ConcatOp>(op); }
 
@@ -71,39 +52,30 @@ private:
   std::map<std::string, SetVector<StringRef>> parts;
 };
 
+/// Whether `constant` is several copies of one slice along `dim`.
+bool repeatsAlong(Tensor constant, int64_t dim) {
+  DenseElementsAttr elements = constant.value().getDefiningOp<ConstantOp>().getValue();
+  if (constant.size(dim) == 1 || elements.isSplat())
+    return constant.size(dim) > 1;
+  size_t slice = product(shapeOf(constant.value()).drop_front(dim + 1)) * abi::sizeOf(constant.dtype());
+  size_t block = slice * constant.size(dim);
+  for (ArrayRef<char> rest = elements.getRawData(); !rest.empty(); rest = rest.drop_front(block))
+    if (rest.take_front(block - slice) != rest.slice(slice, block - slice))
+      return false;
+  return true;
+}
+
+/// One line for each of the first few `items`.
+std::string itemized(ArrayRef<std::string> items) {
+  constexpr size_t mostListed = 10;
+  std::string text = "\n  " + llvm::join(items.take_front(mostListed), "\n  ");
+  return items.size() > mostListed ? llvm::formatv("{0}\n  and {1} more", text, items.size() - mostListed) : text;
+}
+
 } // namespace
 
-Initializers::Initializers(Graph &graph, onnx::ModelProto &model)
-    : graph(graph), fromPyTorch(model.producer_name() == "pytorch") {
-  std::string signature = signatureOf(*model.mutable_graph());
-  // Its lines are like "p_fc_weight: PARAMETER target='fc.weight'".
-  for (StringRef line : llvm::split(signature, '\n'))
-    if (auto [kind, rest] = line.split(" target='"); !rest.empty())
-      recorded[rest.split('\'').first] = kind.ends_with("PARAMETER");
-  if (recorded.empty())
-    return;
-  for (const onnx::ValueInfoProto &value : model.graph().value_info()) {
-    std::string sources = metadataOf<onnx::additions::ValueInfo>(value, "pkg.onnxscript.optimizer.folded_from");
-    if (sources.empty() || !recorded.try_emplace(value.name(), false).second)
-      continue;
-    for (StringRef source : llvm::split(sources, '\''))
-      if (recorded.lookup(source)) {
-        recorded[value.name()] = true;
-        folds.emplace_back(source, value.name());
-      }
-  }
-}
-
-Initializers::Origin Initializers::originOf(StringRef name, Tensor constant) const {
-  if (auto found = recorded.find(name); found != recorded.end())
-    return found->second ? Origin::parameter : Origin::constant;
-  if (!recorded.empty() || name.starts_with("/") || name.starts_with("val_"))
-    return Origin::computed;
-  return constant.rank() > 0 || fromPyTorch ? Origin::parameter : Origin::constant;
-}
-
 Tensor Initializers::declare(StringRef name, Tensor constant) {
-  Origin origin = originOf(name, constant);
+  Origin origin = provenance.originOf(name, constant);
   if (!isFloat(constant.dtype()) || constant.numel() == 0 || (constant.rank() == 0 && origin != Origin::parameter))
     return constant;
   entries[printable(name)] = {constant, origin};
@@ -155,32 +127,87 @@ llvm::StringSet<> Initializers::matching(ArrayRef<std::string> patterns, StringR
   return matched;
 }
 
-void Initializers::freeze(ArrayRef<std::string> patterns) {
-  llvm::StringSet<> chosen = matching(patterns, "--freeze");
-  for (const auto &[name, entry] : entries) {
+void Initializers::freeze(ArrayRef<std::string> frozen, ArrayRef<std::string> unfrozen) {
+  llvm::StringSet<> barred = matching(frozen, "--freeze"), chosen = matching(unfrozen, "--unfreeze");
+  for (auto &[name, entry] : entries) {
+    entry.isUnfrozen = chosen.contains(name);
     bool learns = entry.origin == Origin::parameter || (entry.origin == Origin::computed && entry.isWeight);
-    if (chosen.contains(name) || !learns || (entry.isSetting && !entry.isWeight))
+    if (barred.contains(name) || !(learns || entry.isUnfrozen) || (entry.isSetting && !entry.isWeight))
       graph.freeze(name);
   }
 }
 
-void Initializers::checkCopies() const {
-  llvm::StringSet<> trained;
+std::vector<StringRef> Initializers::trainedBy(Tensor loss) const {
+  DenseSet<Value> reached = loss ? reachedByGradient(loss) : DenseSet<Value>();
+  std::vector<StringRef> trained;
   for (const Model::State &state : graph.states())
-    if (state.role == abi::Role::parameter)
-      trained.insert(state.name);
-  for (const auto &[source, copy] : folds)
-    if (trained.contains(source) && trained.contains(copy))
-      fail("the exporter has folded '{0}' into '{1}' and kept both, so training would part them; export without "
-           "optimizing, or --freeze one",
-           source, copy);
+    if (state.role == abi::Role::parameter && (!loss || reached.contains(state.read.value())))
+      trained.emplace_back(state.name);
+  return trained;
+}
+
+std::string Initializers::distortionOf(StringRef name, int64_t rows) const {
+  const Entry &entry = entries.at(name);
+  if (entry.isUnfrozen || provenance.isOwnName(name))
+    return "";
+  Tensor start = entry.start;
+  auto repeated =
+      llvm::filter_to_vector(llvm::seq(start.rank()), [&](int64_t dim) { return repeatsAlong(start, dim); });
+  if (auto found = provenance.folds.find(name); found != provenance.folds.end()) {
+    const Fold &fold = found->second;
+    std::string sources = printable(llvm::join(fold.parameters, "', '"));
+    if (!fold.ingredient.empty())
+      return llvm::formatv("is computed from '{0}' with {1}", sources, printable(fold.ingredient));
+    return fold.isExpanded && !repeated.empty() ? "holds copies of '" + sources + "', which would drift apart" : "";
+  }
+  bool isPerRow = start.rank() > 1 && llvm::any_of(repeated, [&](int64_t dim) { return start.size(dim) == rows; });
+  if (isPerRow && !(entry.isWeight && start.splat()))
+    return llvm::formatv("holds a copy for each of the {0} rows, which would drift apart", rows);
+  if (provenance.isAnonymous(name) && !entry.isWeight)
+    return "is computed from parameters or from buffers, and the file does not say which";
+  return "";
+}
+
+void Initializers::checkCopies(ArrayRef<StringRef> trained) const {
+  llvm::StringMap<StringRef> holders;
+  for (StringRef name : trained)
+    holders[name] = name;
+  for (StringRef copy : trained) {
+    auto fold = provenance.folds.find(copy);
+    if (fold == provenance.folds.end() || entries.at(copy).isUnfrozen)
+      continue;
+    for (StringRef source : fold->second.parameters)
+      if (auto [holder, isFirst] = holders.try_emplace(source, copy); !isFirst)
+        fail("the exporter has folded '{0}' into '{1}'{2} and kept both, so training would part them; export with "
+             "optimize=False, or --freeze one, or --unfreeze '{1}' to train it by itself",
+             printable(source), copy, holder->second == source ? "" : " and '" + holder->second.str() + "'");
+  }
+}
+
+void Initializers::checkExport(Tensor loss, const llvm::StringMap<Tensor> &values, int64_t rows) const {
+  std::vector<StringRef> trained = trainedBy(loss);
+  checkCopies(trained);
+  std::vector<std::string> distorted;
+  for (StringRef name : trained)
+    if (std::string cause = distortionOf(name, rows); !cause.empty())
+      distorted.push_back(llvm::formatv("'{0}' {1}", name, cause));
+  if (!distorted.empty())
+    fail("training these initializers would not train the model that was exported:{0}\nExport without folding "
+         "constants: with optimize=False, or with do_constant_folding=False if dynamo=False. Otherwise --freeze NAME, "
+         "or --unfreeze NAME to train it as it is stored",
+         itemized(distorted));
+
+  DenseSet<Value> reached = reachedByGradient(loss);
+  for (const std::string &name : provenance.onceDetached)
+    if (Tensor value = values.lookup(name); value && reached.contains(value.value()))
+      if (std::vector<StringRef> behind = trainedBy(value); !behind.empty())
+        fail("the exporter has removed a detach near '{0}', so a gradient would flow through it to '{1}'; export with "
+             "optimize=False, which keeps it",
+             printable(name), behind.front());
 }
 
 void Initializers::checkSharing(Tensor loss, ArrayRef<std::string> tied) const {
-  constexpr size_t mostListed = 10;
   llvm::StringSet<> allowed = matching(tied, "--tied");
-  if (loss)
-    checkCopies();
   DenseSet<Value> reached = loss ? reachedByGradient(loss) : DenseSet<Value>();
   std::vector<std::string> shared;
   for (const Model::State &state : graph.states()) {
@@ -192,16 +219,34 @@ void Initializers::checkSharing(Tensor loss, ArrayRef<std::string> tied) const {
            state.name);
     SmallVector<StringRef, 2> nodes = Readers(state.read.value(), reached).sharing();
     if (!nodes.empty() && !allowed.contains(state.name))
-      shared.push_back(llvm::formatv("\n  '{0}', in '{1}' and '{2}'", state.name, nodes[1], nodes[0]));
+      shared.push_back(llvm::formatv("'{0}', in '{1}' and '{2}'", state.name, nodes[1], nodes[0]));
   }
-  if (shared.size() > mostListed)
-    shared = {llvm::join(ArrayRef(shared).take_front(mostListed), ""),
-              llvm::formatv("\n  and {0} more", shared.size() - mostListed)};
   if (!shared.empty())
     fail("separate layers share an initializer:{0}\nExporters merge initializers that happen to be equal, and training "
          "those as one trains another model. If the layers really are tied, say so with --tied NAME. Otherwise "
          "--freeze NAME, or export without optimizing",
-         llvm::join(shared, ""));
+         itemized(shared));
+}
+
+std::vector<std::string> Initializers::summary(Tensor loss) const {
+  std::vector<StringRef> names = trainedBy(loss);
+  llvm::StringSet<> isTrained(llvm::from_range, names);
+  std::vector<std::string> trained, fixed;
+  for (const Model::State &state : graph.states()) {
+    if (!entries.contains(state.name))
+      continue;
+    auto fold = provenance.folds.find(state.name);
+    std::string sources =
+        fold == provenance.folds.end() ? "" : " (from " + printable(llvm::join(fold->second.parameters, " and ")) + ")";
+    (isTrained.contains(state.name) ? trained : fixed).push_back(state.name + sources);
+  }
+  std::vector<std::string> lines{"trained: " + (trained.empty() ? "nothing" : llvm::join(trained, ", "))};
+  if (!fixed.empty())
+    lines.push_back("not trained: " + llvm::join(fixed, ", "));
+  if (!provenance.lost.empty())
+    lines.push_back("parameters that the exporter merged into others or left out: " +
+                    printable(llvm::join(provenance.lost, ", ")));
+  return lines;
 }
 
 } // namespace gradc::importer

@@ -1,17 +1,15 @@
-// A model's initializers, and which of them are parameters to train. ONNX does not say, so their uses decide.
+// A model's initializers, and which of them are parameters to train. What the file records and their uses decide.
 #pragma once
 
-#include "compiler/onnx/messages.h"
+#include "compiler/onnx/provenance.h"
 #include "ir/dialect/dialect.h"
 #include "ir/graph.h"
-
-#include "llvm/ADT/StringSet.h"
 
 namespace gradc::importer {
 
 class Initializers {
 public:
-  Initializers(Graph &graph, onnx::ModelProto &model);
+  Initializers(Graph &graph, onnx::ModelProto &model) : provenance(model), graph(graph) {}
 
   /// State if it might be trained, and otherwise `constant` itself.
   Tensor declare(llvm::StringRef name, Tensor constant);
@@ -22,33 +20,33 @@ public:
   /// The start of state whose value the import relies on, and which therefore is not trained.
   Tensor fix(ReadOp read);
 
-  /// Freezes what is no parameter, and what matches one of `patterns`.
-  void freeze(llvm::ArrayRef<std::string> patterns);
-  /// Fails if `loss` trains an initializer through separate layers, unless it matches one of `tied`, or trains two
-  /// copies of one parameter.
+  /// Freezes what matches one of `frozen`, and what is no parameter unless it matches one of `unfrozen`.
+  void freeze(llvm::ArrayRef<std::string> frozen, llvm::ArrayRef<std::string> unfrozen);
+  /// Fails if `loss` trains an initializer through separate layers, unless it matches one of `tied`.
   void checkSharing(Tensor loss, llvm::ArrayRef<std::string> tied) const;
+  /// Fails if the exporter has changed what `loss` would train. `values` are the model's, by their names in the file.
+  void checkExport(Tensor loss, const llvm::StringMap<Tensor> &values, int64_t rows) const;
+  /// Lines that say what is trained, and what is not. `loss` may be none.
+  std::vector<std::string> summary(Tensor loss) const;
+
+  const Provenance provenance;
 
 private:
-  /// What the file tells of an initializer, apart from its uses.
-  enum class Origin { parameter, constant, computed };
-
   struct Entry {
     Tensor start;
     Origin origin;
-    bool isWeight = false, isSetting = false;
+    bool isWeight = false, isSetting = false, isUnfrozen = false;
   };
 
-  Origin originOf(llvm::StringRef name, Tensor constant) const;
-  void checkCopies() const;
+  /// The parameters that `loss` has a gradient for, or all if it is none.
+  std::vector<llvm::StringRef> trainedBy(Tensor loss) const;
+  /// Why training `name` would not train the model that was exported, or nothing.
+  std::string distortionOf(llvm::StringRef name, int64_t rows) const;
+  void checkCopies(llvm::ArrayRef<llvm::StringRef> trained) const;
   void forEachBehind(Tensor value, llvm::function_ref<void(Entry &)> body);
   llvm::StringSet<> matching(llvm::ArrayRef<std::string> patterns, llvm::StringRef option) const;
 
   Graph &graph;
-  bool fromPyTorch;
-  /// Whether each value is a parameter or was folded from one, where PyTorch's exporter has recorded it.
-  llvm::StringMap<bool> recorded;
-  /// A parameter, and an initializer that was folded from it.
-  std::vector<std::pair<std::string, std::string>> folds;
   llvm::StringMap<Entry> entries;
 };
 

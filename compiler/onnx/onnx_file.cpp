@@ -121,10 +121,17 @@ void read(Graph &graph, StringRef path, const Sizes &sizes, const TrainingOption
   if (outputs.empty())
     fail("the model has no outputs");
 
-  importer.initializers.freeze(training.frozen);
+  Initializers &initializers = importer.initializers;
+  initializers.freeze(training.frozen, training.unfrozen);
   Tensor loss = addLoss(graph, training.loss, importer.top.values, outputs.getArrayRef());
-  importer.initializers.checkSharing(loss, training.tied);
+  if (loss) {
+    Tensor first = inputs.empty() ? Tensor() : importer.top.value(inputs[0]->name());
+    initializers.checkExport(loss, importer.top.values, first && first.rank() > 0 ? first.size(0) : 1);
+  }
+  initializers.checkSharing(loss, training.tied);
   addOptimizer(graph, training.optimizer);
+  if (training.report && (loss || !training.optimizer.empty()))
+    training.report(initializers.summary(loss));
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,9 +16,11 @@ struct TrainingOptions {
   /// Each is a name, a JSON object, or empty.
   std::string loss, optimizer;
   /// Patterns of initializers' names.
-  std::vector<std::string> frozen, tied;
+  std::vector<std::string> frozen, unfrozen, tied;
+  /// It gets the lines that say what is trained.
+  std::function<void(llvm::ArrayRef<std::string>)> report;
 
-  bool empty() const { return loss.empty() && optimizer.empty() && frozen.empty() && tied.empty(); }
+  bool empty() const { return loss.empty() && optimizer.empty() && frozen.empty() && unfrozen.empty() && tied.empty(); }
 };
 
 /// The module of the ONNX file at `path`. `dims` gives the sizes that the file leaves open. Throws UserError.

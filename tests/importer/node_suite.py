@@ -4,11 +4,14 @@ build/venv/bin/python tests/importer/node_suite.py [--gradc COMMAND] [PATTERN...
 """
 
 import argparse
+import copy
 import fnmatch
+import functools
 import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,8 +19,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 DTYPES = {TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.BOOL}
 DTYPES |= {TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64}
 
@@ -37,14 +42,21 @@ STATIC_INPUTS = {
 }
 
 
+@functools.cache
+def cases():
+    """The package computes them, which takes a few seconds."""
+    with warnings.catch_warnings(action="ignore"):
+        return {case.name.removeprefix("test_"): case for case in collect_testcases(None)}
+
+
 def names(*patterns):
-    every = sorted(path.name.removeprefix("test_") for path in CASES.iterdir())
+    every = sorted(cases())
     return [name for name in every if not patterns or any(fnmatch.fnmatch(name, each) for each in patterns)]
 
 
 def exclusion(name):
     """Why the case does not count, or None."""
-    graph = onnx.load(CASES / f"test_{name}/model.onnx").graph
+    graph = cases()[name].model.graph
     types = [value.type for value in (*graph.input, *graph.output)]
     if not all(each.HasField("tensor_type") for each in types):
         return "sequences or optional values"
@@ -55,28 +67,39 @@ def exclusion(name):
     return None
 
 
+class Softmax(OpRun):
+    """Rounds once."""
+
+    def _run(self, x, axis):
+        powers = np.exp(x.astype(np.float64))
+        return ((powers / powers.sum(axis, keepdims=True)).astype(x.dtype),)
+
+
 def load(name):
-    """The model, its inputs by name, and its expected outputs by name."""
-    folder = CASES / f"test_{name}"
-    model = onnx.load(folder / "model.onnx")
+    """The model, its inputs by name, its expected outputs by name, and the relative and absolute tolerances."""
+    model = copy.deepcopy(cases()[name].model)
+    given, wanted = cases()[name].data_sets[0]
 
-    def tensors(kind, values):
-        paths = (folder / f"test_data_set_0/{kind}_{i}.pb" for i in range(len(values)))
-        return {value.name: numpy_helper.to_array(onnx.load_tensor(p)) for value, p in zip(values, paths, strict=True)}
+    def tensors(values, data):
+        arrays = (numpy_helper.to_array(each) if isinstance(each, TensorProto) else np.asarray(each) for each in data)
+        return {value.name: array for value, array in zip(values, arrays, strict=True)}
 
-    inputs = tensors("input", model.graph.input)
+    inputs = tensors(model.graph.input, given)
     # An expanded case has the inputs of the node that it was expanded from.
-    node = onnx.load(CASES / f"test_{name.split('_expanded')[0]}/model.onnx").graph.node[-1]
+    node = cases()[name.split("_expanded")[0]].model.graph.node[-1]
     static = next((places for places, ops in STATIC_INPUTS.items() if node.op_type in ops.split()), ())
     for place, value in enumerate(node.input):
         if place in static and value in inputs:
             model.graph.initializer.append(numpy_helper.from_array(inputs.pop(value), value))
-    expected = tensors("output", model.graph.output)
+    expected = tensors(model.graph.output, wanted)
     if name.startswith("dft_inverse"):
         # The recorded result has 1.9e-7 where the true one has zeros, which is more than the tolerance.
         exact = np.fft.ifft(inputs["x"].astype(np.float64) @ [1, 1j], axis=1)
         expected = {"y": np.stack([exact.real, exact.imag], -1).astype(np.float32)}
-    return model, inputs, expected
+    if name == "attention_4d_causal_fp16_expanded":
+        # The recorded result rounds to float16 at each step inside Softmax, which puts it two units off.
+        expected = {"Y": ReferenceEvaluator(model, new_ops=[Softmax]).run(None, inputs)[0]}
+    return model, inputs, expected, (cases()[name].rtol, cases()[name].atol)
 
 
 def widened(array):
@@ -84,17 +107,17 @@ def widened(array):
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
-def difference(got, expected):
+def difference(got, expected, rtol, atol):
     """What is wrong with `got` at the tolerances of ONNX's own runner, or None."""
-    relative = 2**-6 if expected.dtype.name == "bfloat16" else 1e-3
+    relative = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
     expected = widened(expected)
     if (got.dtype, got.shape) != (expected.dtype, expected.shape):
         return f"{got.dtype}{got.shape} in place of {expected.dtype}{expected.shape}"
-    same = np.isclose(got, expected, relative, 1e-7, equal_nan=True) if got.dtype.kind == "f" else got == expected
+    same = np.isclose(got, expected, relative, atol, equal_nan=True) if got.dtype.kind == "f" else got == expected
     return None if same.all() else f"{got[~same][:4]} in place of {expected[~same][:4]}"
 
 
-def judge(gradc, model, inputs, expected):
+def judge(gradc, model, inputs, expected, tolerances):
     """One of right, refused, wrong and crashed, with a message."""
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, f"{folder}/case.onnx")
@@ -106,7 +129,7 @@ def judge(gradc, model, inputs, expected):
             refused = done.returncode == 1 and done.stderr.startswith("case.onnx: error:")
             return "refused" if refused else "crashed", done.stderr.strip()
         with np.load(f"{folder}/out.npz") as got:
-            faults = {name: difference(got[name], array) for name, array in expected.items()}
+            faults = {name: difference(got[name], array, *tolerances) for name, array in expected.items()}
     message = "; ".join(f"{name}: {fault}" for name, fault in faults.items() if fault)
     return "wrong" if message else "right", message
 

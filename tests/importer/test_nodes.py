@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 SAMPLE = """
     affine_grid_3d argmax_keepdims_random_select_last_index attention_3d_gqa_with_past_and_present
-    attention_4d_with_qk_matmul_softcap attention_4d_causal_expanded averagepool_2d_ceil averagepool_2d_same_lower
+    attention_4d_softcap attention_4d_causal_expanded averagepool_2d_ceil averagepool_2d_same_lower
     averagepool_2d_dilations batchnorm_epsilon_training_mode blackmanwindow_symmetric cast_FLOAT_to_BFLOAT16
     center_crop_pad_crop_and_pad clip_default_int8_min col2im_pads constant_pad_negative_axes
     conv_with_strides_and_asymmetric_padding convinteger_with_padding convtranspose_autopad_same
@@ -111,6 +111,16 @@ def test_corners_align_only_at_a_whole_size(models):
     assert "needs a whole number of elements" in models.refusal()
 
 
+def test_an_average_leaves_out_what_lies_past_the_padding(models):
+    text = """(float[2,3,4] x) => (float y) {{
+        y = AveragePool<kernel_shape = [{}], dilations = [{}], strides = [2], ceil_mode = 1, count_include_pad = 1>(x)
+    }}"""
+    models.write(text.format(3, 1), opset=19)
+    assert_allclose(models.run(x=X)["y"], np.stack([X[..., :3].mean(2), X[..., 2:].mean(2)], 2), atol=1e-6)
+    models.write(text.format(2, 2), opset=19)
+    assert "runtimes differ" in models.refusal()
+
+
 def test_dropout_drops_and_rescales(models):
     models.write(
         "(float[10000] x) => (float y, bool kept) { y, kept = Dropout(x, ratio, on) }",
@@ -120,3 +130,46 @@ def test_dropout_drops_and_rescales(models):
     got = models.run(x=np.ones(10000))
     assert_array_equal(got["y"], 4.0 * got["kept"])
     assert got["kept"].mean() == pytest.approx(0.25, abs=0.02)
+
+
+def test_meanings_that_newer_opsets_change(models):
+    text = """(float[2,3,4] x) => (float window) { window = HammingWindow(size) }"""
+    for opset, alpha in [(28, 25 / 46), (29, 0.54)]:
+        models.write(text, opset, size=np.array(8))
+        assert_allclose(models.run()["window"], alpha - (1 - alpha) * np.cos(np.arange(8) * np.pi / 4), rtol=1e-5)
+    models.write(
+        """(float[2,3,4] x) => (float product, float normal, float blocks, float means, float rest, float gated) {
+            product = Gemm<transA = 1>(x, w)
+            normal = MeanVarianceNormalization<axes = [2], epsilon = 0.5>(x)
+            image = Reshape(x, shape)
+            blocks = SpaceToDepth<blocksize = 2, mode = "CRD">(image)
+            means = ScatterND<reduction = "mean">(w, places, w)
+            rest = Mod(even, divisor)
+            gated = SwiGLU<alpha = 2.0>(x, x)
+        }""",
+        opset=29,
+        w=(w := X[0]),
+        shape=np.int64([1, 6, 2, 2]),
+        places=np.int32([[0], [0], [-1]]),
+        even=np.float32([4, -0.0, 3]),
+        divisor=np.float32([-2, 2, -2]),
+    )
+    got = models.run(x=X)
+    assert_allclose(got["product"], X.transpose(0, 2, 1) @ w, atol=1e-6)
+    assert_allclose(got["normal"], (X - X.mean(2, keepdims=True)) / (X.std(2, keepdims=True) + 0.5), atol=1e-6)
+    assert_array_equal(got["blocks"], X.reshape(1, 24, 1, 1))
+    assert_allclose(got["means"], [(2 * w[0] + w[1]) / 3, w[1], w[2]], rtol=1e-6)
+    assert got["rest"].tobytes() == np.float32([-0.0, 0, -1]).tobytes()
+    assert_allclose(got["gated"], X * X / (1 + np.exp(-2 * X)), rtol=1e-5)
+
+
+def test_attention_caps_before_it_masks_and_keeps_to_its_window(models):
+    models.write(
+        """(float[1,2,3,4] x, int64[1] valid) => (float y) {
+            y = Attention<softcap = 1.0, is_causal = 1, left_window_size = 0>(x, x, x, , , , valid)
+        }""",
+        opset=25,
+    )
+    # The three queries end at the second key, so each sees only the key before it, and the first sees none.
+    got = models.run(x=X[None], valid=np.int64([2]))["y"][0]
+    assert_allclose(got, np.pad(X[:, :2], [(0, 0), (1, 0), (0, 0)]), rtol=1e-6)

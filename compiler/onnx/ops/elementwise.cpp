@@ -35,6 +35,21 @@ Tensor power(const Node &n) {
   return convert(pow(convert(base, common), convert(exponent, common)), base.dtype());
 }
 
+Tensor modulo(const Node &n) {
+  if (n.flag("fmod"))
+    return fmod(n[0], n[1]);
+  // Unlike PyTorch, ONNX gives a zero the divisor's sign too.
+  Tensor rest = remainder(n[0], n[1]);
+  return isFloat(rest.dtype()) ? surrogate(copysign(rest, n[1]), rest) : rest;
+}
+
+Tensor gaussianUnit(const Node &n) {
+  bool exact = n.word("approximate", {"none", "tanh"}) == "none";
+  return gelu(n[0], exact ? Approximation::none : Approximation::tanh);
+}
+
+Tensor swish(const Node &n) { return n[0] * sigmoid(n[0] * n.number("alpha", 1)); }
+
 Tensor clip(const Node &n) {
   auto bound = [&](size_t input, const char *name) {
     return n.has(name) ? Tensor(n.number(name)) : scalar(n.setting(input));
@@ -59,7 +74,8 @@ TensorList dropOut(const Node &n) {
 
 Tensor uniform(const Node &n, Ints shape, DType dtype) {
   double low = n.number("low", 0);
-  return rand(shape, n.dtype("dtype", dtype)) * (n.number("high", 1) - low) + low;
+  dtype = n.dtype("dtype", dtype);
+  return convert(widen(rand(shape, dtype)) * (n.number("high", 1) - low) + low, dtype);
 }
 
 Tensor gaussian(const Node &n, Ints shape, DType dtype) {
@@ -83,8 +99,10 @@ Rules elementwiseRules() {
       {"Cosh", unary<cosh>},
       {"Erf", unary<erf>},
       {"Exp", unary<exp>},
+      {"Expm1", unary<expm1>},
       {"Floor", unary<floor>},
       {"Log", unary<log>},
+      {"Log1p", unary<log1p>},
       {"Neg", unary<neg>},
       {"Not", unary<logical_not>},
       {"Reciprocal", unary<reciprocal>},
@@ -107,7 +125,7 @@ Rules elementwiseRules() {
       {"Sub", binary<&operator- >},
       {"Mul", binary<mul>},
       {"Div", [](const Node &n) { return isFloat(n[0].dtype()) ? n[0] / n[1] : div(n[0], n[1], Rounding::trunc); }},
-      {"Mod", [](const Node &n) { return n.flag("fmod") ? fmod(n[0], n[1]) : remainder(n[0], n[1]); }},
+      {"Mod", modulo},
       {"Pow", power},
       {"And", binary<logical_and>},
       {"Or", binary<logical_or>},
@@ -136,11 +154,8 @@ Rules elementwiseRules() {
 
       {"Celu", [](const Node &n) { return celu(n[0], n.number("alpha", 1)); }},
       {"Elu", [](const Node &n) { return elu(n[0], n.number("alpha", 1)); }},
-      {"Gelu",
-       [](const Node &n) {
-         bool exact = n.word("approximate", {"none", "tanh"}) == "none";
-         return gelu(n[0], exact ? Approximation::none : Approximation::tanh);
-       }},
+      {"Gelu", gaussianUnit},
+      {"GeGLU", [](const Node &n) { return gaussianUnit(n) * n[1]; }},
       {"HardSigmoid", [](const Node &n) { return hardtanh(n[0] * n.number("alpha", 0.2) + n.number("beta", 0.5), 0); }},
       {"HardSwish", [](const Node &n) { return hardswish(n[0]); }},
       {"LeakyRelu", [](const Node &n) { return leaky_relu(n[0], n.number("alpha", 0.01)); }},
@@ -157,7 +172,8 @@ Rules elementwiseRules() {
        }},
       {"Shrink", shrink},
       {"Softplus", [](const Node &n) { return softplus(n[0], 1, 40); }},
-      {"Swish", [](const Node &n) { return n[0] * sigmoid(n[0] * n.number("alpha", 1)); }},
+      {"Swish", swish},
+      {"SwiGLU", [](const Node &n) { return swish(n) * n[1]; }},
       {"ThresholdedRelu", [](const Node &n) { return threshold(n[0], n.number("alpha", 1), 0); }},
 
       {"Dropout", dropOut},

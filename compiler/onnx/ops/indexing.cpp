@@ -32,15 +32,16 @@ TensorList coordinates(Tensor table, Tensor tuples, int64_t batchDims) {
 }
 
 Tensor combined(const Node &n, Tensor table, int64_t dim, Tensor indices, Tensor updates) {
-  llvm::StringRef word = n.word("reduction", {"none", "add", "mul", "max", "min"});
+  llvm::StringRef word = n.word("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (word == "none")
     return scatter(table, dim, indices, updates);
   using enum ScatterReduction;
   return scatter_reduce(table, dim, indices, updates,
-                        word == "add"   ? sum
-                        : word == "mul" ? prod
-                        : word == "max" ? amax
-                                        : amin);
+                        word == "add"    ? sum
+                        : word == "mul"  ? prod
+                        : word == "mean" ? mean
+                        : word == "max"  ? amax
+                                         : amin);
 }
 
 Tensor scatterElements(const Node &n) {
@@ -49,11 +50,15 @@ Tensor scatterElements(const Node &n) {
 }
 
 Tensor scatterSlices(const Node &n) {
-  TensorList indices = coordinates(n[0], n[1], 0);
-  Tensor places = index(reshape(arange(n[0].numel()), n[0].shape()), indices);
+  requireRank(n[1], 1, abi::maxRank, "indices");
+  // An empty tuple stands for all of the table, which is the one slice along a new dimension.
+  bool isWhole = n[1].size(-1) == 0;
+  Tensor table = isWhole ? unsqueeze(n[0], 0) : n[0];
+  TensorList indices = coordinates(table, isWhole ? new_zeros(n[1], resized(n[1], n[1].rank() - 1, 1)) : n[1], 0);
+  Tensor places = index(reshape(arange(table.numel()), table.shape()), indices);
   requireShape(n[2], places.shape(), "updates");
   if (!n.has("reduction") || n.text("reduction") == "none")
-    return index_put(n[0], indices, n[2]);
+    return isWhole ? squeeze(index_put(table, indices, n[2]), 0) : index_put(table, indices, n[2]);
   return reshape_as(combined(n, flatten(n[0]), 0, flatten(places), flatten(n[2])), n[0]);
 }
 

@@ -6,12 +6,13 @@ namespace gradc::importer {
 namespace {
 
 Tensor gemm(const Node &n) {
+  requireRank(n[0], n.opset < 29 ? 2 : 1, n.opset < 29 ? 2 : abi::maxRank);
+  requireRank(n[1], 2, 2);
   auto factor = [&](size_t input, const char *transposed) {
-    requireRank(n[input], 2, 2);
-    return n.flag(transposed) ? t(n.weight(input)) : n.weight(input);
+    return n.flag(transposed) && n[input].rank() > 1 ? adjoint(n.weight(input)) : n.weight(input);
   };
   auto scaled = [&](Tensor x, const char *name) { return n.number(name, 1) == 1 ? x : x * n.number(name); };
-  Tensor result = scaled(mm(factor(0, "transA"), factor(1, "transB")), "alpha");
+  Tensor result = scaled(matmul(factor(0, "transA"), factor(1, "transB")), "alpha");
   if (n.weight(2) && n.number("beta", 1) != 0)
     result = result + scaled(stretch(n[2], result.shape()), "beta");
   return convert(result, n[0].dtype());
@@ -86,7 +87,7 @@ Tensor unitLength(const Node &n) {
 
 Tensor standardized(const Node &n) {
   TensorList moments = std_mean(n[0], n.integers("axes", Ints{0, 2, 3}), /*unbiased=*/false, /*keepdim=*/true);
-  return (n[0] - moments[1]) / (moments[0] + 1e-9);
+  return (n[0] - moments[1]) / (moments[0] + n.number("epsilon", 1e-9));
 }
 
 Reduction reductionOf(const Node &n) {

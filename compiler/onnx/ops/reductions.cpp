@@ -85,6 +85,7 @@ Rules reductionRules() {
       {"ArgMin", positionOf<argmin>},
       {"CumSum", [](const Node &n) { return running(n, /*multiplies=*/false); }},
       {"CumProd", [](const Node &n) { return running(n, /*multiplies=*/true); }},
+      {"LogCumSumExp", [](const Node &n) { return logcumsumexp(n[0], existingDim(n[0], n.integer("axis", 0))); }},
       {"Softmax", [](const Node &n) { return overRowsOf(n, [](Tensor x, int64_t d) { return softmax(x, d); }); }},
       {"LogSoftmax",
        [](const Node &n) { return overRowsOf(n, [](Tensor x, int64_t d) { return log_softmax(x, d); }); }},

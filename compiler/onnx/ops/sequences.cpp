@@ -162,8 +162,15 @@ Tensor attentionBias(const Node &n, Tensor query, int64_t keys) {
       bias = type_as(mask, query);
   }
   Shape shape{query.size(2), keys};
+  // The queries follow the keys that a cache holds.
+  Tensor cached = n.optional(6) ? along(n[6], query, 0) - query.size(2) : Tensor(n.optional(4) ? n[4].size(2) : 0);
+  Tensor key = prim::iota(shape, 1), own = prim::iota(shape, 0) + cached;
   if (n.flag("is_causal"))
-    hide(prim::iota(shape, 1) <= prim::iota(shape, 0) + (n.optional(4) ? n[4].size(2) : 0));
+    hide(key <= own);
+  if (int64_t reach = n.integer("left_window_size", -1); reach >= 0)
+    hide(own - key <= reach);
+  if (int64_t reach = n.integer("right_window_size", -1); reach >= 0)
+    hide(key - own <= reach);
   if (n.optional(6))
     hide(arange(keys) < along(n[6], query, 0));
   return bias;
@@ -188,9 +195,11 @@ TensorList attention(const Node &n) {
             key, value};
 
   TensorList stages{matmul(widen(query), transpose(widen(shared(key)), 2, 3)) * scale};
-  stages.push_back(bias ? stages[0] + bias : stages[0]);
-  stages.push_back(cap == 0 ? stages[1] : tanh(stages[1] / cap) * cap);
-  stages.push_back(softmax(stages[2], -1));
+  stages.push_back(cap == 0 ? stages[0] : tanh(stages[0] / cap) * cap);
+  stages.push_back(bias ? stages[1] + bias : stages[1]);
+  // A query that sees no key gets zeros.
+  Tensor blind = bias ? all(isneginf(bias), -1, /*keepdim=*/true) : Tensor(false);
+  stages.push_back(where(blind, 0, softmax(where(blind, 0, stages[2]), -1)));
   int64_t shown = n.integer("qk_matmul_output_mode", 0);
   requireRange(shown, 0, "qk_matmul_output_mode", 3);
   return {joinHeads(type_as(matmul(stages[3], widen(shared(value))), query), n[0]), key, value,

@@ -188,7 +188,8 @@ Tensor depthToSpace(const Node &n) {
 
 Tensor spaceToDepth(const Node &n) {
   requireRank(n[0], 4, 4);
-  return channel_shuffle(pixel_unshuffle(n[0], n.integer("blocksize")), n[0].size(1));
+  Tensor blocks = pixel_unshuffle(n[0], n.integer("blocksize"));
+  return n.word("mode", {"DCR", "CRD"}) == "DCR" ? channel_shuffle(blocks, n[0].size(1)) : blocks;
 }
 
 Tensor triangle(const Node &n) {

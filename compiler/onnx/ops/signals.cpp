@@ -16,6 +16,12 @@ Tensor cosineWindow(const Node &n, double a0, double a1, double a2) {
   return convert(a0 - a1 * cos(angle) + a2 * cos(2 * angle), n.dtype("output_datatype", DType::float32));
 }
 
+Tensor hammingWindow(const Node &n) {
+  if (n.opset < 29)
+    return cosineWindow(n, 25.0 / 46, 21.0 / 46, 0);
+  return cosineWindow(n, n.number("alpha", 0.54F), n.number("beta", 0.46F), 0);
+}
+
 /// The first `count` terms of a transform of `length` along the last dimension but one, as a matrix product.
 Tensor transformed(Tensor x, int64_t length, int64_t count, bool inverse) {
   requireFloat(x);
@@ -61,7 +67,7 @@ Tensor shortTimeFourier(const Node &n) {
 Rules signalRules() {
   return {
       {"BlackmanWindow", [](const Node &n) { return cosineWindow(n, 0.42, 0.5, 0.08); }},
-      {"HammingWindow", [](const Node &n) { return cosineWindow(n, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HammingWindow", hammingWindow},
       {"HannWindow", [](const Node &n) { return cosineWindow(n, 0.5, 0.5, 0); }},
       {"DFT", fourier},
       {"STFT", shortTimeFourier},

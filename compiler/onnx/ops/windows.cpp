@@ -110,6 +110,10 @@ public:
                                                          g.before[i] + g.image[i] + (countPadding ? g.after[i] : 0);
     if (whole)
       return product(g.kernel);
+    // Without dilations, the files come from PyTorch, which ONNX Runtime agrees with.
+    if (countPadding && product(g.dilations) > 1)
+      fail("with ceil_mode a dilated window reaches past the padding, and runtimes differ on whether "
+           "count_include_pad counts that part; give pads that cover it");
     Tensor inside = g.padded(ones(g.image, dtype), 1, countPadding);
     return sumOver(windows(inside, Shape(g.count, 0), 0), kernelDims(inside));
   }
