@@ -1,5 +1,6 @@
 #include "ir/library/derivatives.h"
 
+#include "ir/forward_mode.h"
 #include "ir/library/support/ops.h"
 
 namespace gradc {
@@ -12,7 +13,9 @@ Tensor jvp(Tensor output, Tensor input, Tensor tangent) {
   // The gradient is linear in its seed, so its own gradient for the seed is the forward map, whatever the seed is.
   Tensor seed = prim::full(output.shape(), 0, output.dtype());
   Tensor backward = prim::grad(output, seed, input).front();
-  return convert(prim::grad(backward, conform(tangent, input.shape(), input.dtype()), seed).front(), input.dtype());
+  Tensor forward = prim::grad(backward, conform(tangent, input.shape(), input.dtype()), seed).front();
+  forward.value().getDefiningOp()->setAttr(forwardModeAttribute, Scope::current().builder.getUnitAttr());
+  return convert(forward, input.dtype());
 }
 
 Tensor jacobian(Tensor output, Tensor input, int64_t batch_dims) {

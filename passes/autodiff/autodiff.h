@@ -27,6 +27,15 @@ Gradients pullBackLoop(LoopOp loop, llvm::ArrayRef<Tensor> seeds, const ValueSet
 
 Tensor expandJacobian(JacobianOp op);
 
+/// The number that fills `value`, if it is a constant that is at most broadcast and converted.
+std::optional<double> uniformValue(mlir::Value value);
+/// Adds to `values` all in `block` that may not be finite, or whose slopes may not be, although the inputs are.
+void addSingular(mlir::Block &block, ValueSet &values);
+/// Changes the products of `tangent` that `picks`, so that its zeros stay zero where they meet a slope that is not
+/// finite. In a sum of products such a slope counts as zero whatever it meets, so the caller must find it anew.
+void keepZeroTangents(mlir::Block &block, mlir::Value tangent, const ValueSet &singular,
+                      llvm::function_ref<bool(mlir::Operation *)> picks);
+
 /// Whether each sample of `result` depends only on the same sample of the one argument of `block`, as far as can be
 /// told from the shapes. Samples are numbered by the first `batchDims` dimensions.
 bool keepsSamplesApart(mlir::Block &block, mlir::Value result, int64_t batchDims);
@@ -48,10 +57,10 @@ public:
   void copy(mlir::Operation *op);
   /// The copy of `original`, with the new dimension whether it varies or not.
   Tensor batched(mlir::Value original) const;
-
-private:
   /// With the new dimension only if it varies.
   Tensor copyOf(mlir::Value original) const;
+
+private:
   Shape withBatch(Dims shape) const;
   Tensor copyAlike(mlir::Operation *op);
   Tensor copyContraction(ContractOp op);

@@ -1,9 +1,12 @@
 // A Jacobian is a linear map applied to every unit vector. The map is built once and then batched, so that its products
 // with vectors become products with matrices. It goes from the output back or from the input forward, whichever has
-// fewer elements: the two cost the same for one vector.
+// fewer elements: the two cost the same for one vector. Either way, the same elements of the result are finite.
+#include "ir/library/support/ops.h"
 #include "ir/loop.h"
-#include "ir/primitives.h"
+#include "ir/origin.h"
 #include "passes/autodiff/autodiff.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -22,13 +25,32 @@ public:
     // The backward map is linear, so its own gradient is the forward map, at whatever point it is taken.
     Tensor seed = forward ? zerosLike(output.value()) : direction;
     result = pullBack(output.value(), seed, input.value()).front();
+    Tensor backward = result;
     if (forward && result)
       result = pullBack(result.value(), direction, seed.value()).front();
-    if (!result)
+    ValueSet singular;
+    if (result)
+      addSingular(*output.value().getParentBlock(), singular);
+    else
       result = zerosLike((forward ? output : input).value());
-    auto yield = build<YieldOp>(result.value());
+    bool isSingular = singular.contains(output.value());
+    SmallVector<Value> results{result.value()};
+    if (isSingular && forward)
+      results.push_back(isnan(backward).value());
+    auto yield = build<YieldOp>(results);
     trimLoops(block);
     result = yield.getOperand(0);
+    if (!isSingular)
+      return;
+    addSingular(block, singular);
+    // Going back through an inner gradient is going forward through the function, and meets the same slopes.
+    keepZeroTangents(block, seed.value(), singular, [](Operation *op) {
+      return isElementwise(op) && originOf(op->getLoc()).phase == Phase::backward;
+    });
+    if (forward) {
+      undefined = yield.getOperand(1);
+      keepZeroTangents(block, direction.value(), singular, [](Operation *) { return true; });
+    }
   }
 
   bool isPerSample(int64_t batchDims) { return keepsSamplesApart(block, result.value(), batchDims); }
@@ -46,13 +68,19 @@ public:
     for (Operation &op : block.without_terminator())
       batcher.copy(&op);
     Tensor images = prim::reshape(batcher.batched(result.value()), {count, samples, result.numel() / samples});
-    return prim::transpose(images, forward ? Shape{1, 2, 0} : Shape{1, 0, 2});
+    Tensor whole = prim::transpose(images, forward ? Shape{1, 2, 0} : Shape{1, 0, 2});
+    if (!undefined)
+      return whole;
+    return where(prim::reshape(batcher.copyOf(undefined.value()), {samples, 1, count}) & isfinite(whole), NAN, whole);
   }
 
 private:
   bool forward;
   Block block;
   Tensor result;
+  /// In forward mode, the elements of the input for which even a seed of zeros gives NaN, so that no gradient is
+  /// finite. None if there can be no such element.
+  Tensor undefined;
 };
 
 } // namespace

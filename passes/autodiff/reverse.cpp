@@ -1,5 +1,6 @@
 // Replaces each graph.grad and graph.jacobian with the ops that compute it. Going in program order takes nested
 // derivatives innermost first. It expects that nothing has been folded, since a gradient can be asked for any value.
+#include "ir/forward_mode.h"
 #include "ir/loop.h"
 #include "ir/names.h"
 #include "ir/origin.h"
@@ -79,6 +80,20 @@ Gradients pullBack(ValueRange outputs, ArrayRef<Tensor> seeds, ValueRange inputs
   return gradientsOf(inputs);
 }
 
+static Gradients expandGrad(GradOp op) {
+  ValueSet singular;
+  if (op->hasAttr(forwardModeAttribute))
+    addSingular(*op->getBlock(), singular);
+  if (!singular.contains(op.getOutput()))
+    return pullBack(op.getOutput(), Tensor(op.getSeed()), op.getInputs());
+  // The tangent may also be a value that the output depends on.
+  Tensor tangent = prim::reshape(op.getSeed(), shapeOf(op.getSeed()));
+  Gradients results = pullBack(op.getOutput(), tangent, op.getInputs());
+  addSingular(*op->getBlock(), singular);
+  keepZeroTangents(*op->getBlock(), tangent.value(), singular, isElementwise);
+  return results;
+}
+
 static void expand(Operation *op) {
   for (LoopOp loop : llvm::to_vector(op->getBlock()->getOps<LoopOp>()))
     keepSteps(loop);
@@ -86,8 +101,7 @@ static void expand(Operation *op) {
   OpBuilder builder(op);
   Scope scope(builder, op->getLoc());
   auto grad = dyn_cast<GradOp>(op);
-  Gradients results = grad ? pullBack(grad.getOutput(), Tensor(grad.getSeed()), grad.getInputs())
-                           : Gradients{expandJacobian(cast<JacobianOp>(op))};
+  Gradients results = grad ? expandGrad(grad) : Gradients{expandJacobian(cast<JacobianOp>(op))};
   // Each is a value of its own, so that a later gradient for it is not also that of the seed or of a twin.
   for (auto [old, result] : llvm::zip_equal(op->getResults(), results))
     old.replaceAllUsesWith((result ? prim::reshape(result, shapeOf(old)) : zerosLike(old)).value());

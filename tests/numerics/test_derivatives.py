@@ -68,6 +68,52 @@ def test_a_surrogate_steers_every_kind_of_derivative(gradc, tmp_path):
         np.testing.assert_allclose(results[name], expected, 1e-14, err_msg=name)
 
 
+SINGULAR = {
+    "a masked input": [node("_kept", "relu", "x"), node("_y", "sqrt", "_kept")],
+    "a masked result": [node("_root", "sqrt", "x"), node("_is", "gt", "x", 0), node("_y", "where", "_is", "_root", 0)],
+    "an infinite slope": [node("_size", "abs", "x"), node("_moved", "sub", "_size", 1), node("_y", "sqrt", "_moved")],
+    "a clamped logarithm": [node("_kept", "clamp", "x", 0), node("_log", "log", "_kept"), node("_y", "tanh", "_log")],
+    "a power": [node("_kept", "relu", "x"), node("_y", "pow", "_kept", 0.3)],
+    "an overflow": [node("_large", "mul", "x", 200), node("_exp", "exp", "_large"), node("_y", "tanh", "_exp")],
+    "a layer": [node("_kept", "relu", "x"), node("_root", "sqrt", "_kept"), node("_y", "softmax", "_root", 0)],
+    "a recurrence": [
+        node("_kept", "relu", "x"),
+        node("_root", "sqrt", "_kept"),
+        node("_steps", "view", "_root", 4, 1),
+        node(["_states", "_last"], "nn.GRU", "_steps", input_size=1, hidden_size=1),
+        node("_y", "view", "_states", 4),
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", SINGULAR)
+def test_where_slopes_are_not_finite_both_modes_give_the_gradients(gradc, tmp_path, kind):
+    nodes = [*SINGULAR[kind], node("_tall", "mv", "w", "_y"), node("_wide", "slice", "_tall", 0, 0, 2)]
+    for op in ["jacobian", "hessian"]:
+        nodes += [node(f"{op}{side}", op, side, "x") for side in ["_tall", "_wide"]]
+    nodes += [node("_first", "select", "_tall", 0, 0), node("gradient", "grad", "_first", "x")]
+    nodes.append(node("second", "hessian", "_first", "x"))
+    data = {"x": np.float64([1, -2, 3, 4]), "w": np.random.default_rng(0).standard_normal((8, 4))}
+    if kind == "a recurrence":
+        data = {name: np.float32(value) for name, value in data.items()}
+    got = evaluate(gradc, tmp_path / "singular", data, nodes)
+    np.testing.assert_allclose(got["jacobian_tall"][:2], got["jacobian_wide"], 1e-5, 1e-7)
+    np.testing.assert_allclose(got["jacobian_tall"][0], got["gradient"], 1e-5, 1e-7)
+    for side in ["_tall", "_wide"]:
+        np.testing.assert_allclose(got[f"hessian{side}"][0], got["second"], 1e-5, 1e-7)
+    if kind in ["a masked input", "a power", "a layer", "a recurrence"]:
+        assert all(np.isfinite(value).all() for value in got.values())
+
+
+def test_a_tangent_of_zero_passes_an_infinite_slope(gradc, tmp_path):
+    nodes = [*SINGULAR["a masked input"], node("along", "jvp", "_y", "x", "x"), node("again", "jvp", "along", "x", "x")]
+    nodes += [node("_twice", "stack", ["_y", "_y"], 1), node("each", "jacobian", "_twice", "x", batch_dims=1)]
+    got = evaluate(gradc, tmp_path / "tangent", {"x": np.float64([4, -2, 16])}, nodes)
+    assert got["along"].tolist() == [1, 0, 2]
+    assert got["again"].tolist() == [0.5, 0, 1]
+    assert got["each"].tolist() == [[0.25] * 2, [0] * 2, [0.125] * 2]
+
+
 def test_a_gradient_reaches_a_constant_inside_a_loop(gradc, tmp_path):
     nodes = [
         node("_one", "ones", [1, 1]),
