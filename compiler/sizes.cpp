@@ -1,6 +1,7 @@
 #include "compiler/sizes.h"
 
 #include "compiler/diagnostics.h"
+#include "ir/guards.h"
 #include "ir/sizes.h"
 #include "passes/rows.h"
 
@@ -77,16 +78,16 @@ public:
     if (rows == 0)
       return std::nullopt;
     // At one row an axis folds away, so the graph is not built as at any other number.
-    Shape fewSizes = withRows(sizes, std::max<int64_t>(rows, 2));
-    Shape manySizes = withRows(sizes, manyRows(forward, rows));
+    int64_t fewRows = std::max<int64_t>(rows, 2), plenty = manyRows(forward, rows);
     RowProof proof;
     try {
-      OwningOpRef<ModuleOp> few = rows > 1 ? lowered(forward) : loweredAt(fewSizes);
-      OwningOpRef<ModuleOp> &many = probes[manySizes];
-      if (!many)
-        many = loweredAt(manySizes);
-      proof = proveRowsIndependent(forwardsOf(*few)[0], fewSizes[dim], forwardsOf(*many)[0], manySizes[dim]);
-      proof.holds = proof.holds && (rows > 1 || isOneRowOf(forward, forwardsOf(*few)[0], proof.axes));
+      const Probe &few = probeAt(withRows(sizes, fewRows)), &many = probeAt(withRows(sizes, plenty));
+      OwningOpRef<ModuleOp> own = rows > 1 ? lowered(forward) : nullptr;
+      EntryOp small = forwardsOf(own ? *own : *few.graph)[0];
+      proof = proveRowsIndependent(small, fewRows, forwardsOf(*many.graph)[0], plenty);
+      proof.holds = proof.holds && (rows > 1 || isOneRowOf(forward, small, proof.axes));
+      if (LocationAttr node = findBrokenGuard(few.guards, fewRows, many.guards, plenty); node && proof.holds)
+        proof = {.obstacle = node};
     } catch (const UserError &) {
       whyNot = "forward takes no other number of rows, as the graph does not hold at every size";
       return std::nullopt;
@@ -104,12 +105,18 @@ public:
   std::string whyNot;
 
 private:
+  /// The graph at other sizes, lowered.
+  struct Probe {
+    OwningOpRef<ModuleOp> graph;
+    GuardRecorder::Guards guards;
+  };
+
   Shape withRows(Shape sizes, int64_t rows) const {
     sizes[dim] = rows;
     return sizes;
   }
 
-  /// So many that a slice or a clamp at any likely bound shows, as far as the limit on a tensor's size allows.
+  /// Too many for a front end to fold what has rows, as far as the limit on a tensor's size allows.
   static int64_t manyRows(EntryOp forward, int64_t rows) {
     constexpr int64_t plenty = 65537;
     int64_t largestRow = 1;
@@ -143,20 +150,27 @@ private:
     return module;
   }
 
-  OwningOpRef<ModuleOp> loweredAt(Dims sizes) {
+  const Probe &probeAt(const Shape &sizes) {
+    if (auto found = probes.find(sizes); found != probes.end())
+      return found->second;
     Sizes named;
     for (auto [declared, size] : llvm::zip_equal(dims, sizes))
       named[declared.getName().str()] = size;
-    OwningOpRef<ModuleOp> graph = build(named);
+    Probe probe;
+    OwningOpRef<ModuleOp> graph = [&] {
+      GuardRecorder recorder(probe.guards);
+      return build(named);
+    }();
     if (forwardsOf(*graph).empty())
       throw UserError("the graph has no outputs");
-    return lowered(forwardsOf(*graph)[0]);
+    probe.graph = lowered(forwardsOf(*graph)[0]);
+    return probes[sizes] = std::move(probe);
   }
 
   SmallVector<DimOp> dims;
   const GraphBuilder &build;
   int64_t dim;
-  std::map<Shape, OwningOpRef<ModuleOp>> probes;
+  std::map<Shape, Probe> probes;
 };
 
 /// The dims that may count rows of an input, by the first axis that they may stand for. A size only suggests this.

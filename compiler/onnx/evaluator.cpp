@@ -1,5 +1,6 @@
 #include "compiler/onnx/evaluator.h"
 
+#include "ir/guards.h"
 #include "ir/primitives.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -84,6 +85,26 @@ std::optional<Number> pointwise(Operation *op, T a, T b, T c) {
       .Default([](Operation *) { return std::nullopt; });
 }
 
+/// Notes a pointwise op that is not linear in `a` and `b`, since they may be sizes.
+void guardPointwise(Operation *op, double a, double b) {
+  DType from = dtypeOf(op->getOperand(0).getType()), to = dtypeOf(op->getResult(0).getType());
+  auto note = [&](Guard::Kind kind, double second) { noteGuard(op->getLoc(), {kind, a, second}); };
+  if (isa<CompareOp>(op) || (isa<CastOp>(op) && to == DType::boolean))
+    note(Guard::comparison, b);
+  else if (isa<MaxOp, MinOp, AbsOp>(op))
+    note(Guard::bound, b);
+  else if (isa<FloorOp, RoundOp>(op) || (isa<CastOp>(op) && isFloat(from) && !isFloat(to)))
+    note(Guard::quotient, 1);
+  else if (isa<RemOp>(op) || (isa<DivOp>(op) && !isFloat(to)))
+    note(Guard::quotient, b);
+  else if (isa<MulOp>(op))
+    note(Guard::product, b);
+  else if (isa<DivOp>(op))
+    noteGuard(op->getLoc(), {Guard::other, b});
+  else if (!isa<AddOp, SubOp, NegOp, SelectOp, CastOp>(op) || (isHalf(to) && !isHalf(from)))
+    note(Guard::other, b);
+}
+
 std::optional<Numbers> mapped(Operation *op, Operands operands) {
   bool real = isFloat(dtypeOf(op->getOperands().back().getType()));
   Numbers result;
@@ -93,6 +114,7 @@ std::optional<Numbers> mapped(Operation *op, Operands operands) {
         real ? pointwise<double>(op, at(0), at(1), at(2)) : pointwise<Number>(op, at(0), at(1), at(2));
     if (!element)
       return std::nullopt;
+    guardPointwise(op, at(0), at(1));
     result.push_back(*element);
   }
   return result;
@@ -141,6 +163,12 @@ Shape lookedUp(Value table, Dims dims, Operands indices, int64_t place, Dims ind
 std::optional<Numbers> arranged(Operation *op, Operands operands) {
   Value output = op->getResult(0), input = operands.empty() ? Value() : op->getOperand(0);
   Numbers result(Tensor(output).numel());
+  auto join = [&](Combiner combiner, Number a, Number b) {
+    if (combiner != Combiner::add && combiner != Combiner::replace)
+      noteGuard(op->getLoc(), {combiner == Combiner::mul ? Guard::product : Guard::bound, static_cast<double>(a),
+                               static_cast<double>(b)});
+    return combine(combiner, a, b);
+  };
   auto read = [&](auto source) {
     forEachElement(output,
                    [&](int64_t i, Shape index) { result[i] = (*operands[0])[placeIn(input, source(i, index))]; });
@@ -148,11 +176,15 @@ std::optional<Numbers> arranged(Operation *op, Operands operands) {
   auto write = [&](size_t operand, Combiner combiner, auto destination) {
     forEachElement(op->getOperand(operand), [&](int64_t i, Shape index) {
       Number &element = result[placeIn(output, destination(i, index))];
-      element = combine(combiner, element, (*operands[operand])[i]);
+      element = join(combiner, element, (*operands[operand])[i]);
     });
   };
   if (isa<GatherOp, ScatterOp>(op) && operands[0]->empty())
     return std::nullopt;
+  if (isa<GatherOp, ScatterOp>(op))
+    for (const Numbers *indices : operands.drop_front(isa<GatherOp>(op) ? 1 : 2))
+      for (Number index : *indices)
+        noteGuard(op->getLoc(), {Guard::other, static_cast<double>(index)});
 
   if (isa<ReshapeOp, DetachOp>(op) || (isa<CheckOp>(op) && !llvm::is_contained(*operands[1], 0))) {
     result = *operands[0];
@@ -190,7 +222,7 @@ std::optional<Numbers> arranged(Operation *op, Operands operands) {
     result = *operands[0];
     forEachElement(output, [&](int64_t i, Shape index) {
       if (index[scan.getDim()]-- > 0)
-        result[i] = combine(scan.getCombiner(), result[placeIn(output, index)], result[i]);
+        result[i] = join(scan.getCombiner(), result[placeIn(output, index)], result[i]);
     });
   } else {
     return std::nullopt;

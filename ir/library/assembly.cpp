@@ -1,3 +1,4 @@
+#include "ir/guards.h"
 #include "ir/library/support/formulas.h"
 #include "ir/library/support/ops.h"
 
@@ -98,6 +99,7 @@ Tensor roll(Tensor input, Ints shifts, Ints dims) {
     fail("shifts {0} and dims {1} must be equally long", listed(shifts), listed(dims));
   for (auto [shift, dim] : llvm::zip_equal(shifts, dims)) {
     int64_t size = input.size(existingDim(input, dim)), cut = size - llvm::mod(shift, std::max<int64_t>(size, 1));
+    noteGuard(Guard::quotient, shift, size);
     input = cut == size ? clone(input) : cat({slice(input, dim, cut), slice(input, dim, 0, cut)}, dim);
   }
   return input;

@@ -1,3 +1,4 @@
+#include "ir/guards.h"
 #include "ir/library/support/ops.h"
 
 #include <cmath>
@@ -48,6 +49,7 @@ Tensor arange(Tensor start, Tensor end, Tensor step, std::optional<DType> dtype)
       fail("start, end and step must be numbers, since they set a size");
     return *bound.splat();
   };
+  noteGuard(Guard::quotient, known(end) - known(start), known(step));
   double count = std::ceil((known(end) - known(start)) / known(step));
   if (!std::isfinite(count) || (known(end) - known(start)) * known(step) < 0)
     fail("steps of {0} do not lead from {1} to {2}", known(step), known(start), known(end));

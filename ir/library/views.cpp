@@ -1,3 +1,4 @@
+#include "ir/guards.h"
 #include "ir/library/support/ops.h"
 
 namespace gradc {
@@ -138,8 +139,14 @@ Tensor narrow(Tensor input, int64_t dim, int64_t start, int64_t length) {
 Tensor slice(Tensor input, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end, int64_t step) {
   dim = existingDim(input, dim);
   requireRange(step, 1, "step");
-  int64_t first = sliceBound(start.value_or(0), input.size(dim));
-  int64_t stop = sliceBound(end.value_or(INT64_MAX), input.size(dim));
+  auto clamped = [&](int64_t bound) {
+    noteGuard(Guard::bound, bound, 0);
+    noteGuard(Guard::bound, std::abs(static_cast<double>(bound)), input.size(dim));
+    return sliceBound(bound, input.size(dim));
+  };
+  int64_t first = clamped(start.value_or(0)), stop = clamped(end.value_or(INT64_MAX));
+  noteGuard(Guard::bound, first, stop);
+  noteGuard(Guard::quotient, stop - first, step);
   return prim::slice(input, dim, first, llvm::divideCeilSigned(std::max(stop, first) - first, step), step);
 }
 
@@ -169,6 +176,7 @@ Tensor flipud(Tensor input) { return flip(input, 0); }
 Tensor rot90(Tensor input, int64_t k, Ints dims) {
   if (wrapDims(input, dims).size() != 2)
     fail("dims is {0}, but it must name two dimensions", listed(dims));
+  noteGuard(Guard::quotient, k, 4);
   int64_t turns = llvm::mod(k, 4);
   if (turns % 2 == 0)
     return turns == 0 ? clone(input) : flip(input, dims);
@@ -183,6 +191,7 @@ TensorList split(Tensor tensor, int64_t split_size_or_sections, int64_t dim) {
   if (size == 0)
     return {tensor};
   requireRange(each, 1, "the size of a piece");
+  noteGuard(Guard::quotient, size, each);
   int64_t count = llvm::divideCeilSigned(size, each);
   requirePieces(count, "the number of pieces");
   Shape sizes(count, each);

@@ -123,6 +123,48 @@ def test_rows_that_mix_are_not_freed(gradc, kind, sizes):
 def test_a_bound_that_the_compiled_size_does_not_reach(gradc):
     assert not takes_any_rows(gradc, graph_of([node("y", "slice", "x", 0, 0, 1000)]))
     assert takes_any_rows(gradc, graph_of([node("y", "slice", "x", 1, 0, 1000)]))
+    assert takes_any_rows(gradc, graph_of([node("y", "slice", "x", 0, 0, "batch")]))
+
+
+@pytest.mark.parametrize(
+    "bounded",
+    [
+        node("y", "slice", "x", 0, 0, 70_000),
+        node("y", "slice", "x", 0, -(10**9)),
+        node("y", "slice", "x", 1, 0, "batch"),
+        node("y", "slice_scatter", "x", 1, 0, 0, 10**6),
+        node("y", "roll", "x", "batch", 1),
+        node("y", "roll", "x", 5 * 65_537, 0),
+    ],
+)
+def test_a_bound_that_no_probe_reaches(gradc, bounded):
+    assert not takes_any_rows(gradc, graph_of([bounded], batch=5))
+
+
+@pytest.mark.parametrize(
+    ("number", "constant", "is_free"),
+    [
+        ("Greater(rows, c)", 100_000, False),
+        ("Equal(rows, c)", 7, False),
+        ("Equal(rows, c)", 1, False),
+        ("Min(rows, c)", 3, False),
+        ("Max(rows, c)", 10**7, False),
+        ("Div(rows, c)", 100_000, False),
+        ("Mod(rows, c)", 13, False),
+        ("Equal(rows, c)", -1, True),
+        ("Min(rows, c)", 1, True),
+        ("Mod(rows, c)", 1, True),
+    ],
+)
+def test_onnx_shape_arithmetic_that_agrees_at_the_probes(gradc, number, constant, is_free):
+    text = f"""<ir_version: 8, opset_import: ["": 18]> net (float[n, 2] x) => (float[n, 2] y) {{
+        rows = Shape <end = 1> (x)
+        c = Constant <value_ints = [{constant}]> ()
+        number = {number}
+        shift = Cast <to = 1> (number)
+        y = Add (x, shift) }}"""
+    onnx.save(onnx.parser.parse_model(text), "net.onnx")
+    assert takes_any_rows(gradc, "net.onnx", "--dim", "n=4") == is_free
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 // Ops that make constants, or put the same elements in another shape.
 #include "compiler/onnx/node.h"
+#include "ir/guards.h"
 #include "ir/library/support/formulas.h"
 
 #include <cmath>
@@ -25,6 +26,8 @@ Tensor range(const Node &n) {
   double start = n.knownNumber(0), limit = n.knownNumber(1), step = n.knownNumber(2);
   if (step == 0 || !std::isfinite((limit - start) / step))
     fail("steps of {0} do not lead from {1} to {2}", step, start, limit);
+  noteGuard(Guard::bound, start, limit);
+  noteGuard(Guard::quotient, limit - start, step);
   auto count = static_cast<int64_t>(std::clamp(std::ceil((limit - start) / step), 0.0, 2.0 * maxElements));
   return convert(prim::iota(count, 0), n[0].dtype()) * scalar(n[2]) + scalar(n[0]);
 }
@@ -119,10 +122,12 @@ Tensor sliced(const Node &n) {
   Shape axes = axesOr(x, n.integersAt(3, "axes"), starts.size());
   for (auto [dim, start, end, step] : llvm::zip_equal(axes, starts, ends, steps)) {
     int64_t size = x.size(dim);
+    noteGuard(Guard::other, step);
     step = std::clamp(step, -size - 1, size + 1);
     if (step > 0) {
       x = slice(x, dim, start, end, step);
     } else if (size > 0) {
+      noteGuard(Guard::other, start, end);
       int64_t first = std::min(sliceBound(start, size), size - 1), stop = end < -size ? -1 : sliceBound(end, size);
       x = slice(flip(x, dim), dim, size - 1 - first, std::max<int64_t>(size - 1 - stop, 0), -step);
     }
