@@ -131,7 +131,8 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions 
   std::vector<casadi::Function> functions;
   if (emit == Emit::casadi)
     functions = casadi::replaceEntries(graph);
-  completeTraining(graph, options.distributed, [&] { runGraphStages(graph, options, graphStages().front().name); });
+  completeTraining(graph, options.distributed, options.rebuild,
+                   [&] { runGraphStages(graph, options, graphStages().front().name); });
   auto code = [&] {
     auto result = lowerToCode(graph, options, library, facts.weightsFile);
     facts.footprint = result->footprint;

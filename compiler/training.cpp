@@ -1,5 +1,7 @@
 #include "compiler/training.h"
 
+#include "compiler/diagnostics.h"
+#include "passes/passes.h"
 #include "passes/training/totals.h"
 #include "passes/training/training.h"
 #include "runtime/training.h"
@@ -24,7 +26,22 @@ void keepForTraining(ModuleOp graph, bool distributed) {
     drop(graph, {"gradients", "apply"});
 }
 
-void completeTraining(ModuleOp graph, bool distributed, function_ref<void()> differentiate) {
+static OwningOpRef<ModuleOp> rebuilt(ModuleOp graph, const GraphBuilder &build, StringRef dim, int64_t size) {
+  if (!build)
+    return nullptr;
+  std::map<std::string, int64_t> sizes;
+  for (DimOp declared : graph.getOps<DimOp>())
+    sizes[declared.getName().str()] = declared.getName() == dim ? size : declared.getSize();
+  try {
+    OwningOpRef<ModuleOp> other = build(sizes);
+    Diagnostics(graph.getContext()).check([&] { return differentiate(*other, {}); });
+    return other;
+  } catch (const UserError &) {
+    return nullptr;
+  }
+}
+
+void completeTraining(ModuleOp graph, bool distributed, const GraphBuilder &build, function_ref<void()> differentiate) {
   // Of several sizes, `train` uses only the first.
   EntryOp validate = training::findEntry(graph, abi::validateEntry);
   drop(graph, {abi::validateEntry}, validate);
@@ -33,7 +50,7 @@ void completeTraining(ModuleOp graph, bool distributed, function_ref<void()> dif
   differentiate();
   training::accumulateValidation(graph);
   if (distributed)
-    training::addRankEntries(graph);
+    training::addRankEntries(graph, [&](StringRef dim, int64_t size) { return rebuilt(graph, build, dim, size); });
 }
 
 } // namespace gradc

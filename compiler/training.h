@@ -1,7 +1,7 @@
 // Which of the entry points that serve an executable's `train` are compiled. See runtime/training.h.
 #pragma once
 
-#include "mlir/IR/BuiltinOps.h"
+#include "compiler/sizes.h"
 
 namespace gradc {
 
@@ -11,7 +11,9 @@ void dropValidation(mlir::ModuleOp graph);
 /// Drops the entry points that `train` does not call. If the graph cannot train, all stay.
 void keepForTraining(mlir::ModuleOp graph, bool distributed);
 
-/// Completes `validate`, and adds what `distributed` needs. `differentiate` runs the first stage. Throws UserError.
-void completeTraining(mlir::ModuleOp graph, bool distributed, llvm::function_ref<void()> differentiate);
+/// Completes `validate`, and adds what `distributed` needs. `differentiate` runs the first stage on `graph`, and
+/// `build` may be empty. Throws UserError.
+void completeTraining(mlir::ModuleOp graph, bool distributed, const GraphBuilder &build,
+                      llvm::function_ref<void()> differentiate);
 
 } // namespace gradc

@@ -7,6 +7,7 @@
 #include "compiler/training.h"
 #include "ir/error.h"
 #include "passes/debug/non_finite.h"
+#include "passes/training/training.h"
 #include "runtime/shell/options.h"
 
 #include <CLI/CLI.hpp>
@@ -113,9 +114,15 @@ public:
   }
 
   void addDistributed(CLI::App &command) {
-    command.add_option("--distributed", distributed, "mpi: an executable that trains on several ranks under mpirun")
-        ->check(CLI::IsMember({"mpi"}).description(""))
-        ->type_name("KIND");
+    CLI::Option *kind =
+        command
+            .add_option("--distributed", distributed, "mpi: an executable that trains on several ranks under mpirun")
+            ->check(CLI::IsMember({"mpi"}).description(""))
+            ->type_name("KIND");
+    command.add_option("--rank-loss", rankLoss, "mean or sum: join the ranks' own losses so, whatever the loss is")
+        ->check(CLI::IsMember({"mean", "sum"}).description(""))
+        ->type_name("HOW")
+        ->needs(kind);
   }
 
   mlir::OwningOpRef<mlir::ModuleOp> load(bool validates = false) {
@@ -124,6 +131,8 @@ public:
       graph->setSymName(modelName);
     if (!validates)
       dropValidation(*graph);
+    if (!rankLoss.empty())
+      (*graph)->setAttr(training::rankLossAttribute, mlir::StringAttr::get(&context, rankLoss));
     if (checksNan)
       askForNanChecks(*graph);
     return graph;
@@ -219,7 +228,7 @@ private:
   Strings dims;
   TrainingOptions training;
   std::string modelName, cpu, triple, device = "cpu", architecture, precision = "float32";
-  std::string distributed;
+  std::string distributed, rankLoss;
   int level = 1;
   bool checksNan = false, hasReported = false;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};

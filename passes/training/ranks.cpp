@@ -1,15 +1,13 @@
 // The ranks' step is to be that of one process with all their rows. So the losses of the ranks, and their gradients,
-// are added up if the loss is a sum over the rows; weighted by their denominators if it is one such sum over another;
-// and otherwise averaged. Statistics that the model keeps of its rows are averaged too.
+// are added up if the loss is a sum over the rows; averaged if it is a mean; and weighted by their denominators if it
+// is a weighted mean. Statistics that the model keeps of its rows are averaged too.
 #include "ir/library/support/ops.h"
 #include "ir/primitives.h"
-#include "passes/training/totals.h"
+#include "passes/training/loss_form.h"
 #include "passes/training/training.h"
 #include "runtime/training.h"
 
 #include "llvm/ADT/StringSet.h"
-
-#include <numeric>
 
 using namespace mlir;
 
@@ -33,37 +31,6 @@ Operation *behindCasts(Value value) {
   return value.getDefiningOp();
 }
 
-/// Whether `loss` grows as the number of rows does.
-bool isSum(Block &body, const RowTotals &batch, Value loss) {
-  // The power of the number of rows that each value goes with; NaN if there is no one power.
-  DenseMap<Value, double> powers;
-  for (Operation &op : body) {
-    auto power = [&](unsigned i) { return powers.lookup(op.getOperand(i)); };
-    auto all = llvm::map_to_vector(llvm::seq(op.getNumOperands()), power);
-    double result = llvm::all_of(all, [](double one) { return one == 0; }) ? 0 : NAN;
-    if (batch.totals.contains(&op))
-      result = batch.totals.lookup(&op) == Combiner::add ? std::accumulate(all.begin(), all.end(), 1.0) : power(0);
-    else if (isa<View, CastOp, NegOp, ReduceOp>(op) || (isa<AddOp, SubOp>(op) && power(0) == power(1)))
-      result = power(0);
-    else if (isa<MulOp>(op))
-      result = power(0) + power(1);
-    else if (isa<DivOp>(op))
-      result = power(0) - power(1);
-
-    // A mean is a sum over a constant that counts the rows.
-    if (isa<DivOp>(op) && result == 1 && batch.followsTotals(op.getOperand(0))) {
-      Value divisor = op.getOperand(1);
-      while (isa_and_present<View, CastOp>(divisor.getDefiningOp()))
-        divisor = divisor.getDefiningOp()->getOperand(0);
-      if (std::optional<double> count = Tensor(divisor).splat(); count && std::fmod(*count, batch.rows()) == 0)
-        result = 0;
-    }
-    for (Value value : op.getResults())
-      powers[value] = result;
-  }
-  return powers.lookup(loss) == 1;
-}
-
 class Distributor {
 public:
   Distributor(ModuleOp module, EntryOp gradients, EntryOp apply)
@@ -71,7 +38,7 @@ public:
         gradients(copy(gradients, abi::rankGradientsEntry)), apply(copy(apply, abi::rankApplyEntry)),
         batch(this->gradients) {}
 
-  void run() {
+  void run(Rebuild rebuild) {
     Block &body = *gradients.getBody();
     Operation *yield = body.getTerminator();
     SmallVector<Value> shared(yield->getOperands());
@@ -83,8 +50,8 @@ public:
     DType dtype = inDoubles ? DType::float64 : DType::float32;
 
     builder.setInsertionPoint(yield);
-    bool summed = isSum(body, batch, shared[0]);
-    Tensor one = prim::full({}, 1, dtype), weight = weightOf(shared[0]);
+    LossForm form = findForm(rebuild);
+    Tensor one = prim::full({}, 1, dtype), weight = weightOf(form.denominators);
     for (auto [i, value] : llvm::enumerate(shared)) {
       Tensor sent = prim::cast(value, dtype);
       // A rank with nothing that counts has the loss 0 / 0.
@@ -95,7 +62,7 @@ public:
 
     auto nameOf = [&](size_t i) -> Attribute { return builder.getStringAttr("ranks." + Twine(i)); };
     gradients.setOutputsAttr(builder.getArrayAttr(llvm::map_to_vector(llvm::seq(shared.size()), nameOf)));
-    receive(shared, statistics, summed);
+    receive(shared, statistics, form.isSum);
   }
 
 private:
@@ -138,20 +105,49 @@ private:
     return writes;
   }
 
-  /// For a loss that is a sum over a sum that no parameter has a part in: the latter, scaled to about 1.
-  Tensor weightOf(Value loss) {
-    auto ratio = dyn_cast_or_null<DivOp>(behindCasts(loss));
-    auto isSumOverRows = [&](Value part) {
-      Operation *op = behindCasts(part);
-      return batch.totals.contains(op) && batch.totals.lookup(op) == Combiner::add;
-    };
-    if (!ratio || !llvm::all_of(ratio->getOperands(), isSumOverRows))
-      return {};
+  /// The graph with twice the rows, if a dim counts them. Its entry point `gradients` is decomposed.
+  OwningOpRef<ModuleOp> doubled(Rebuild rebuild) {
+    for (DimOp dim : module.getOps<DimOp>()) {
+      OwningOpRef<ModuleOp> graph = dim.getSize() == batch.rows() ? rebuild(dim.getName(), 2 * batch.rows()) : nullptr;
+      if (EntryOp entry = graph ? findEntry(*graph, "gradients") : nullptr;
+          entry && RowTotals(entry).rows() == 2 * batch.rows())
+        return graph;
+    }
+    return nullptr;
+  }
+
+  LossForm findForm(Rebuild rebuild) {
+    if (auto chosen = module->getAttrOfType<StringAttr>(rankLossAttribute))
+      return {.isSum = chosen == "sum"};
+    OwningOpRef<ModuleOp> twin = doubled(rebuild);
     ValueSet trained =
         dependents(*gradients.getBody(), {}, [&](StringRef name) { return roleOf(name) == Role::parameter; });
-    if (trained.contains(ratio.getRhs()))
+    return formOfLoss(gradients, batch, twin ? findEntry(*twin, "gradients") : nullptr, trained);
+  }
+
+  /// A denominator over the number of its terms, which is 1 if they all count fully.
+  Tensor shareOf(Value denominator) const {
+    if (!denominator)
+      return prim::full({}, 1, DType::float32);
+    Operation *total = behindCasts(denominator);
+    int64_t terms = batch.totals.contains(total) ? Tensor(total->getOperand(0)).numel() : 1;
+    return prim::reshape(widen(denominator), {}) / terms;
+  }
+
+  /// The weight of this rank's loss, or none if all ranks have the same. One weight must serve all the means.
+  Tensor weightOf(ArrayRef<Value> denominators) {
+    const Value *first = llvm::find_if(denominators, [](Value each) { return each != nullptr; });
+    if (first == denominators.end())
       return {};
-    return prim::reshape(widen(ratio.getRhs()), {}) / Tensor(behindCasts(ratio.getRhs())->getOperand(0)).numel();
+    Scope node(builder, first->getLoc());
+    Tensor weight = shareOf(*first);
+    for (Value other : denominators)
+      if (other != *first)
+        weight = prim::check(weight, weight == shareOf(other),
+                             "the loss has several means that weigh the rows differently, so with --distributed the "
+                             "loss of all the rows does not follow from the ranks' own; compile with --rank-loss mean "
+                             "to average those");
+    return weight;
   }
 
   /// Makes `apply` take the sums of `shared`: the loss, the gradients, the statistics, the weight and a one.
@@ -162,8 +158,8 @@ private:
       body.addArgument(value.getType(), value.getLoc());
     auto sums = body.getArguments().drop_front(count);
     builder.setInsertionPointToStart(&body);
-    Tensor factor = 1 / Tensor(sums[sums.size() - 2]), ranks = sums.back();
-    auto joined = [&](Tensor sum) { return summed ? sum : sum * factor; };
+    Tensor ranks = sums.back(), factor = (summed ? ranks : 1) / Tensor(sums[sums.size() - 2]);
+    auto joined = [&](Tensor sum) { return sum * factor; };
     for (unsigned i = 0; i < count; ++i) {
       Value gradient = body.getArgument(i);
       gradient.replaceAllUsesWith(prim::cast(joined(sums[1 + i]), dtypeOf(gradient.getType())).value());
@@ -191,13 +187,13 @@ private:
 
 } // namespace
 
-void addRankEntries(ModuleOp module) {
+void addRankEntries(ModuleOp module, Rebuild rebuild) {
   EntryOp gradients = findEntry(module, "gradients"), apply = findEntry(module, "apply");
   if (!gradients || !apply || !findEntry(module, "train_step"))
     throw UserError(errorMessage(module.getLoc(), R"(--distributed needs a graph with a "loss" and an "optimizer")"));
   if (gradients.getOutputs().getValue().drop_front() != apply.getInputs().getValue())
     throw UserError(errorMessage(module.getLoc(), R"(--distributed needs the parameters' gradients, and so no "wrt")"));
-  Distributor(module, gradients, apply).run();
+  Distributor(module, gradients, apply).run(rebuild);
 }
 
 } // namespace gradc::training

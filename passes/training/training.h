@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
 
 namespace gradc::training {
 
@@ -10,7 +11,14 @@ namespace gradc::training {
 /// it gives the mean of the batches' scores instead, and has a check that refuses part of a batch.
 void accumulateValidation(mlir::ModuleOp module);
 
-/// Adds `rank_gradients` and `rank_apply`. Throws UserError for a model whose ranks would drift apart.
-void addRankEntries(mlir::ModuleOp module);
+/// On the module, "mean" or "sum" if the user has chosen how the ranks' losses are joined.
+constexpr llvm::StringLiteral rankLossAttribute = "graph.rank_loss";
+
+/// The same graph after `autodiff` with another size for one dim, or null if it cannot be had.
+using Rebuild = llvm::function_ref<mlir::OwningOpRef<mlir::ModuleOp>(llvm::StringRef dim, int64_t size)>;
+
+/// Adds `rank_gradients` and `rank_apply`. Throws UserError for a model whose ranks would drift apart, or would not
+/// take the step of one process.
+void addRankEntries(mlir::ModuleOp module, Rebuild rebuild);
 
 } // namespace gradc::training

@@ -17,6 +17,8 @@ MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yi
 MPIRUN += " --mca plm isolated --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo --mca btl"
 SHARED_MEMORY, LOOPBACK = ((*MPIRUN.split(), f"self,{transport}") for transport in ["vader", "tcp"])
 TWO = *SHARED_MEMORY, "-n", 2
+SURPRISE = node("surprise", "cross_entropy", "z", "target", reduction="sum")
+PENALTY = [node("squares", "square", "z.weight"), node("penalty", "sum", "squares")]
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +61,19 @@ def ranks_of(mpirun):
             "float32",
             [node("squares", "square", "z"), node("each", "mean", "squares", 0), node("loss", "sum", "each")],
         ),
+        ("float32", [SURPRISE, node("loss", "div", "surprise", 8)]),
+        ("float32", [SURPRISE, node("share", "div", 1, "batch"), node("loss", "mul", "surprise", "share")]),
+        ("float32", [node("each", "cross_entropy", "z", "target"), node("loss", "mul", "each", "batch")]),
+        (
+            "float32",
+            [
+                node("each", "cross_entropy", "z", "target", "weights", ignore_index=1, label_smoothing=0.1),
+                *PENALTY,
+                node("loss", "add", "each", "penalty"),
+            ],
+        ),
     ],
-    ids=["mean", "weighted mean", "sums", "a sum of means"],
+    ids=["mean", "weighted mean", "sums", "a sum of means", "sum / 8", "sum / rows", "mean * rows", "regularised"],
 )
 def test_two_ranks_are_one_process_at_twice_the_batch(gradc, dtype, nodes):
     graph = write_graph(
@@ -86,6 +99,64 @@ def test_two_ranks_are_one_process_at_twice_the_batch(gradc, dtype, nodes):
     alone = result(gradc, "train", graph, "--epochs", 0, "--weights", "two", "--validation", "held.npz")
     assert two["validation_loss"] == pytest.approx(alone["validation_loss"], rel=1e-12)
     assert two.get("validation_accuracy") == alone.get("validation_accuracy")
+
+
+def classifier(nodes, batch=2, named=True):
+    size = "batch" if named else batch
+    return write_graph(
+        Path("model.json"),
+        dims={"batch": batch} if named else {},
+        inputs={"x": {"shape": [size, 4]}, "target": {"shape": [size], "dtype": "int64"}},
+        nodes=[node("z", "nn.Linear", "x", in_features=4, out_features=3), *nodes],
+        loss="loss",
+        optimizer={"name": "SGD", "lr": 0.01},
+    )
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [SURPRISE, *PENALTY, node("loss", "add", "surprise", "penalty")],
+        [SURPRISE, node("size", "mean", "z"), node("loss", "add", "surprise", "size")],
+        [SURPRISE, node("loss", "sqrt", "surprise")],
+        [SURPRISE, node("root", "sqrt", "batch"), node("loss", "div", "surprise", "root")],
+        [SURPRISE, node("size", "sum", "z"), node("loss", "div", "surprise", "size")],
+        [node("loss", "amax", "z")],
+        [node("turned", "t", "z"), node("pairs", "mm", "z", "turned"), node("loss", "mean", "pairs")],
+    ],
+    ids=["regularised sum", "sum and mean", "root", "root of the rows", "trained ratio", "maximum", "pairs"],
+)
+def test_a_loss_that_does_not_follow_from_its_parts_is_refused(gradc, nodes, batch):
+    assert "--rank-loss" in refusal(gradc, "compile", classifier(nodes, batch), *MPI, "-o", "out")
+
+
+@pytest.mark.parametrize(("op", "number"), [("div", 8), ("mul", 0.25)])
+def test_without_a_dim_a_number_that_may_count_the_rows_is_refused(gradc, op, number):
+    graph = classifier([SURPRISE, node("loss", op, "surprise", number)], 4, named=False)
+    assert "node 'loss'" in refusal(gradc, "compile", graph, *MPI, "-o", "out")
+
+
+def test_the_user_may_choose_how_losses_are_joined(gradc):
+    np.savez("rows.npz", **labelled(8))
+    train = gradc, "train", classifier([SURPRISE, node("loss", "div", "surprise", 8)], 4, named=False), "rows.npz"
+    alone = result(*train, "--no-shuffle", "--lr", 0)["losses"][0]
+    for how, factor in [("mean", 1), ("sum", 2)]:
+        assert result(*TWO, *train, *MPI, "--rank-loss", how)["losses"][0] == pytest.approx(factor * alone, rel=1e-5)
+
+
+def test_several_means_must_weigh_the_rows_alike(gradc):
+    nodes = [
+        node("each", "cross_entropy", "z", "target"),
+        node("size", "mean", "z"),
+        node("loss", "add", "each", "size"),
+    ]
+    train = gradc, "train", classifier(nodes), "rows.npz"
+    np.savez("rows.npz", **(data := labelled(8)))
+    assert result(*TWO, *train, *MPI)["losses"] == pytest.approx(result(*train, "--dim", "batch=4")["losses"], rel=1e-5)
+    data["target"][5] = -100
+    np.savez("rows.npz", **data)
+    assert "several means that weigh the rows differently" in refusal(*TWO, *train, *MPI)
 
 
 def test_statistics_are_averaged_and_dropout_differs(gradc):
