@@ -64,6 +64,8 @@ def exclusion(name):
         return "other data types"
     if name.startswith("bernoulli") or (name.startswith("training_dropout") and "zero_ratio" not in name):
         return "random results"
+    if name.startswith("logsoftmax_small_log_probability") and name.endswith(("_expanded", "_expanded_ver18")):
+        return "results that ONNX's reference does not give"
     return None
 
 

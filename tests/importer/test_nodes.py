@@ -16,7 +16,7 @@ SAMPLE = """
     gather_negative_indices gathernd_example_int32_batch_dim1 gemm_all_attributes
     gridsample_reflection_padding group_normalization_epsilon gru_seq_length hardmax_axis_1 if instancenorm_epsilon
     layer_normalization_3d_axis1_epsilon layer_normalization_4d_axis2_expanded loop11 lppool_2d_pads lrn
-    lstm_with_peepholes maxpool_with_argmax_2d_precomputed_strides maxunpool_export_with_output_shape
+    lstm_with_peepholes maxpool_with_argmax_2d_precomputed_strides maxunpool_export_without_output_shape
     mod_mixed_sign_int64 nllloss_NCd1d2_with_weight_reduction_sum_ii onehot_negative_indices pow_types_int32_float32
     qlinearconv qlinearmatmul_3D_uint8_float32 range_int32_type_negative_delta reduce_log_sum_exp_empty_set
     reduce_max_empty_set reflect_pad reshape_zero_and_negative_dim resize_downsample_scales_cubic_antialias
@@ -119,6 +119,24 @@ def test_an_average_leaves_out_what_lies_past_the_padding(models):
     assert_allclose(models.run(x=X)["y"], np.stack([X[..., :3].mean(2), X[..., 2:].mean(2)], 2), atol=1e-6)
     models.write(text.format(2, 2), opset=19)
     assert "runtimes differ" in models.refusal()
+
+
+def test_meanings_that_the_node_tests_have_corrected(models):
+    models.write(
+        """(float[1,1,2] x, int8[1,1] q) => (float unpooled, float logs, int8 product) {
+            unpooled = MaxUnpool<kernel_shape = [2], strides = [2]>(x, places, shape)
+            logs = LogSoftmax(x)
+            product = QLinearMatMul(q, one, zero, q, one, zero, one, zero)
+        }""",
+        places=np.int64([[[0, 4]]]),
+        shape=np.int64([1, 1, 5]),
+        one=np.float32([1]),
+        zero=np.int8([0]),
+    )
+    got = models.run(x=np.float32([[[1, 21]]]), q=np.int8([[100]]))
+    assert_array_equal(got["unpooled"], [[[1, 0, 0, 0, 21]]])
+    assert_allclose(got["logs"], [[[-20, -np.exp(-20)]]], rtol=1e-6)
+    assert got["product"] == 127
 
 
 def test_dropout_drops_and_rescales(models):

@@ -63,11 +63,7 @@ Tensor requantized(const Node &n, Tensor total, int64_t firstAxis, int64_t secon
                    spreadOver(total, n[7], firstAxis), n[7].dtype());
 }
 
-Tensor quantizedProduct(const Node &n) {
-  if (n[7].dtype() == DType::int8)
-    fail("an int8 result is not supported, since ONNX's text says that it saturates and ONNX's tests that it wraps");
-  return requantized(n, integerProduct(n[0], n[2], n[3], n[5]), -2, -1);
-}
+Tensor quantizedProduct(const Node &n) { return requantized(n, integerProduct(n[0], n[2], n[3], n[5]), -2, -1); }
 
 } // namespace
 

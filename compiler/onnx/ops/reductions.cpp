@@ -52,6 +52,16 @@ Tensor overRowsOf(const Node &n, Tensor (*op)(Tensor, int64_t)) {
   return reshape_as(op(flatten(n[0], axis), axis), n[0]);
 }
 
+/// Unlike PyTorch's, it keeps the tiny logarithm of a probability that rounds to 1.
+Tensor logSoftmax(Tensor x, int64_t axis) {
+  Tensor plain = log_softmax(x, axis);
+  if (x.numel() == 0)
+    return plain;
+  Tensor shifted = x - amax(x, axis, /*keepdim=*/true), isLargest = shifted == 0;
+  Tensor others = sum(where(isLargest, 0, exp(shifted)), axis, true) + (sum(type_as(isLargest, x), axis, true) - 1);
+  return surrogate(shifted - log1p(others), plain);
+}
+
 Tensor hardmax(Tensor x, int64_t axis) {
   return convert(prim::iota(x.shape(), axis) == argmax(x, axis, /*keepdim=*/true), x.dtype());
 }
@@ -87,8 +97,7 @@ Rules reductionRules() {
       {"CumProd", [](const Node &n) { return running(n, /*multiplies=*/true); }},
       {"LogCumSumExp", [](const Node &n) { return logcumsumexp(n[0], existingDim(n[0], n.integer("axis", 0))); }},
       {"Softmax", [](const Node &n) { return overRowsOf(n, [](Tensor x, int64_t d) { return softmax(x, d); }); }},
-      {"LogSoftmax",
-       [](const Node &n) { return overRowsOf(n, [](Tensor x, int64_t d) { return log_softmax(x, d); }); }},
+      {"LogSoftmax", [](const Node &n) { return overRowsOf(n, logSoftmax); }},
       {"Hardmax", [](const Node &n) { return overRowsOf(n, hardmax); }},
       {"TopK", largest},
   };

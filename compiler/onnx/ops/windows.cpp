@@ -163,11 +163,9 @@ Tensor maxUnpool(const Node &n) {
   Shape shape = n[0].shape();
   for (int64_t i = 0; i < g.count; ++i)
     shape[i + 2] = (g.image[i] - 1) * g.strides[i] + g.kernel[i] - g.before[i] - g.after[i];
-  Tensor result = reshape(scatter(flatten(new_zeros(n[0], shape)), 0, flatten(n[1]), flatten(n[0])), shape);
-  if (!n.optional(2))
-    return result;
-  Shape zero(shape.size(), 0), one(shape.size(), 1);
-  return place(result, perDim(n.knownIntegers(2), shape.size(), "output_shape", 1), zero, one);
+  if (n.optional(2))
+    shape = perDim(n.knownIntegers(2), shape.size(), "output_shape", 1);
+  return reshape(scatter(flatten(new_zeros(n[0], shape)), 0, flatten(n[1]), flatten(n[0])), shape);
 }
 
 Tensor columnsToImage(const Node &n) {
