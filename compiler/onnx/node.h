@@ -108,6 +108,8 @@ Tensor listOf(llvm::ArrayRef<double> values);
 Tensor scalar(Tensor tensor);
 /// `values`, which has one for each position along `dim` of `like`, in a shape that broadcasts so.
 Tensor along(Tensor values, Tensor like, int64_t dim);
+/// Unlike PyTorch's, it keeps the tiny logarithm of a probability that rounds to 1.
+Tensor logSoftmax(Tensor x, int64_t axis);
 /// The convolution that the attributes of `node` describe.
 Tensor convolution(const Node &node, Tensor input, Tensor weight, Tensor bias);
 

@@ -95,13 +95,13 @@ Reduction reductionOf(const Node &n) {
   return word == "mean" ? Reduction::mean : word == "sum" ? Reduction::sum : Reduction::none;
 }
 
-Tensor negativeLogLikelihood(const Node &n) {
-  return nll_loss(n[0], long_(n[1]), n.setting(2), {}, n.integer("ignore_index", -100), {}, reductionOf(n));
+Tensor negativeLogLikelihood(const Node &n, Tensor logs) {
+  return nll_loss(logs, long_(n[1]), n.setting(2), {}, n.integer("ignore_index", -100), {}, reductionOf(n));
 }
 
 TensorList crossEntropy(const Node &n) {
-  return {cross_entropy(n[0], long_(n[1]), n.setting(2), {}, n.integer("ignore_index", -100), {}, reductionOf(n)),
-          log_softmax(n[0], 1)};
+  Tensor logs = logSoftmax(n[0], existingDim(n[0], 1));
+  return {negativeLogLikelihood(n, logs), logs};
 }
 
 } // namespace
@@ -127,7 +127,7 @@ Rules layerRules() {
       {"LRN", localResponseNorm},
       {"LpNormalization", unitLength},
       {"MeanVarianceNormalization", standardized},
-      {"NegativeLogLikelihoodLoss", negativeLogLikelihood},
+      {"NegativeLogLikelihoodLoss", [](const Node &n) { return negativeLogLikelihood(n, n[0]); }},
       {"SoftmaxCrossEntropyLoss", crossEntropy},
   };
 }

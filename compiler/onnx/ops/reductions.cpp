@@ -52,16 +52,6 @@ Tensor overRowsOf(const Node &n, Tensor (*op)(Tensor, int64_t)) {
   return reshape_as(op(flatten(n[0], axis), axis), n[0]);
 }
 
-/// Unlike PyTorch's, it keeps the tiny logarithm of a probability that rounds to 1.
-Tensor logSoftmax(Tensor x, int64_t axis) {
-  Tensor plain = log_softmax(x, axis);
-  if (x.numel() == 0)
-    return plain;
-  Tensor shifted = x - amax(x, axis, /*keepdim=*/true), isLargest = shifted == 0;
-  Tensor others = sum(where(isLargest, 0, exp(shifted)), axis, true) + (sum(type_as(isLargest, x), axis, true) - 1);
-  return surrogate(shifted - log1p(others), plain);
-}
-
 Tensor hardmax(Tensor x, int64_t axis) {
   return convert(prim::iota(x.shape(), axis) == argmax(x, axis, /*keepdim=*/true), x.dtype());
 }
@@ -71,6 +61,15 @@ TensorList largest(const Node &n) {
 }
 
 } // namespace
+
+Tensor logSoftmax(Tensor x, int64_t axis) {
+  Tensor plain = log_softmax(x, axis);
+  if (x.numel() == 0)
+    return plain;
+  Tensor shifted = x - amax(x, axis, /*keepdim=*/true), isLargest = shifted == 0;
+  Tensor others = sum(where(isLargest, 0, exp(shifted)), axis, true) + (sum(type_as(isLargest, x), axis, true) - 1);
+  return surrogate(shifted - log1p(others), plain);
+}
 
 Rules reductionRules() {
   return {
