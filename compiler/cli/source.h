@@ -7,6 +7,7 @@
 #include "compiler/training.h"
 #include "ir/error.h"
 #include "passes/debug/non_finite.h"
+#include "passes/training/training.h"
 #include "runtime/shell/options.h"
 
 #include <CLI/CLI.hpp>
@@ -113,9 +114,15 @@ public:
   }
 
   void addDistributed(CLI::App &command) {
-    command.add_option("--distributed", distributed, "mpi: an executable that trains on several ranks under mpirun")
-        ->check(CLI::IsMember({"mpi"}).description(""))
-        ->type_name("KIND");
+    CLI::Option *kind =
+        command
+            .add_option("--distributed", distributed, "mpi: an executable that trains on several ranks under mpirun")
+            ->check(CLI::IsMember({"mpi"}).description(""))
+            ->type_name("KIND");
+    command.add_option("--rank-loss", rankLoss, "mean or sum: join the ranks' own losses so, whatever the loss is")
+        ->check(CLI::IsMember({"mean", "sum"}).description(""))
+        ->type_name("HOW")
+        ->needs(kind);
   }
 
   mlir::OwningOpRef<mlir::ModuleOp> load(bool validates = false) {
@@ -124,6 +131,8 @@ public:
       graph->setSymName(modelName);
     if (!validates)
       dropValidation(*graph);
+    if (!rankLoss.empty())
+      (*graph)->setAttr(training::rankLossAttribute, mlir::StringAttr::get(&context, rankLoss));
     if (checksNan)
       askForNanChecks(*graph);
     return graph;
@@ -141,7 +150,15 @@ private:
     add("--loss", training.loss, "LOSS[:OUTPUT]", "a loss such as cross_entropy or mse_loss, or a scalar of the model");
     add("--optimizer", training.optimizer, "NAME", "an optimizer such as Adam, or its JSON object from a graph file");
     add("--freeze", training.frozen, "PATTERN", "initializers not to train, such as 'encoder.*'");
+    add("--unfreeze", training.unfrozen, "PATTERN",
+        "initializers to train as they are stored, whatever they came from");
     add("--tied", training.tied, "PATTERN", "initializers that separate layers are meant to share");
+    // The file is read once for each size.
+    training.report = [this](llvm::ArrayRef<std::string> lines) {
+      if (!std::exchange(hasReported, true))
+        for (const std::string &line : lines)
+          llvm::errs() << path << ": note: " << line << '\n';
+    };
   }
 
   GraphBuilder builder() {
@@ -211,9 +228,9 @@ private:
   Strings dims;
   TrainingOptions training;
   std::string modelName, cpu, triple, device = "cpu", architecture, precision = "float32";
-  std::string distributed;
+  std::string distributed, rankLoss;
   int level = 1;
-  bool checksNan = false;
+  bool checksNan = false, hasReported = false;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
 };
 

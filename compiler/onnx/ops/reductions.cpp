@@ -62,6 +62,15 @@ TensorList largest(const Node &n) {
 
 } // namespace
 
+Tensor logSoftmax(Tensor x, int64_t axis) {
+  Tensor plain = log_softmax(x, axis);
+  if (x.numel() == 0)
+    return plain;
+  Tensor shifted = x - amax(x, axis, /*keepdim=*/true), isLargest = shifted == 0;
+  Tensor others = sum(where(isLargest, 0, exp(shifted)), axis, true) + (sum(type_as(isLargest, x), axis, true) - 1);
+  return surrogate(shifted - log1p(others), plain);
+}
+
 Rules reductionRules() {
   return {
       {"ReduceSum", [](const Node &n) { return reduce(n, [](Tensor x, Ints d, bool k) { return sum(x, d, k); }); }},
@@ -85,9 +94,9 @@ Rules reductionRules() {
       {"ArgMin", positionOf<argmin>},
       {"CumSum", [](const Node &n) { return running(n, /*multiplies=*/false); }},
       {"CumProd", [](const Node &n) { return running(n, /*multiplies=*/true); }},
+      {"LogCumSumExp", [](const Node &n) { return logcumsumexp(n[0], existingDim(n[0], n.integer("axis", 0))); }},
       {"Softmax", [](const Node &n) { return overRowsOf(n, [](Tensor x, int64_t d) { return softmax(x, d); }); }},
-      {"LogSoftmax",
-       [](const Node &n) { return overRowsOf(n, [](Tensor x, int64_t d) { return log_softmax(x, d); }); }},
+      {"LogSoftmax", [](const Node &n) { return overRowsOf(n, logSoftmax); }},
       {"Hardmax", [](const Node &n) { return overRowsOf(n, hardmax); }},
       {"TopK", largest},
   };
