@@ -13,7 +13,7 @@ from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
-from gradc.exporter import autograd, gradient_flow, sources
+from gradc.exporter import autograd, gradient_flow, sources, watcher
 from gradc.exporter.signature import Nest, Signature
 from gradc.exporter.translation import COMPOSITE
 
@@ -44,7 +44,7 @@ class Task(nn.Module):  # type: ignore[misc]
         return loss
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        with autograd.recorded(self.differentiated):
+        with watcher.recorded(self.differentiated):
             if self.gives_loss:
                 return (self.loss_of(tensors),)
             nest, outputs = Nest.of(self.result_of(tensors), "output")
