@@ -189,7 +189,7 @@ void Graph::loss(Tensor value) {
   checkGiven(value, "the loss");
   if (!isFloat(value.dtype()) || value.numel() != 1)
     fail("the loss must be a float scalar, but {0}", describe(value));
-  model.loss = {names.lookup_or(value.value(), "loss"), value};
+  model.loss = {names.lookup_or(value.value(), model.loss.value ? model.loss.name : "loss"), value};
 }
 
 void Graph::wrt(Tensor value) {

@@ -5,6 +5,7 @@
 #include "compiler/json/parse.h"
 #include "compiler/json/registry.h"
 #include "compiler/json/weights.h"
+#include "ir/library/support/ops.h"
 #include "ir/primitives.h"
 #include "ir/spelling.h"
 #include "runtime/shell/formats/literal.h"
@@ -75,7 +76,7 @@ public:
     readWeights();
     readResults();
     if (file["optimizer"])
-      about("optimizer", [&] { readOptimizer(graph, file["optimizer"]); });
+      about("optimizer", [&] { readOptimizer(graph, file["optimizer"], loss); });
     mlir::OwningOpRef<mlir::ModuleOp> module = graph.finish();
     if (file["weights"] && file["optimizer"])
       about("weights", [&] { loadOptimizerState(*module, weightsPath()); });
@@ -208,7 +209,7 @@ private:
     for (const auto &[buffer, value] : file["updates"].members())
       about("updates", [&] { graph.update(graph.value(buffer), graph.value(value.text())); });
     if (file["loss"])
-      about("loss", [&] { graph.loss(graph.value(file["loss"].text())); });
+      about("loss", [&] { graph.loss(loss = graph.value(file["loss"].text())); });
     for (const Field &name : file["wrt"].oneOrMore())
       about("wrt", [&] { graph.wrt(graph.value(name.text())); });
   }
@@ -217,6 +218,7 @@ private:
   const Field &file;
   StringRef path;
   std::vector<Field> nodes;
+  Tensor loss;
   mlir::Operation *lastCounted = nullptr;
   int64_t builtOps = 0;
   /// The name and kind of the state that only the weights file can give.
@@ -241,6 +243,35 @@ std::vector<Tensor> readGroup(const Graph &graph, const Field &params) {
   return parameters;
 }
 
+std::vector<std::string> readTrained(const Graph &graph, const Field &names) {
+  std::vector<std::string> trained;
+  ArrayRef<Model::State> states = graph.states();
+  for (const Field &item : names.oneOrMore()) {
+    const Model::State *state = std::ranges::find(states, item.text(), &Model::State::name);
+    if (state == states.end() || state->role != abi::Role::parameter)
+      item.reject("a trained parameter");
+    trained.push_back(state->name);
+  }
+  return trained;
+}
+
+/// `loss`, with a gradient of zero for `parameter` added to its own. That costs nothing once it is differentiated.
+Tensor dependingOn(Tensor loss, Tensor parameter) {
+  return surrogate(loss, loss + convert(sum(floor(parameter)), loss.dtype()));
+}
+
+/// `optimizer`, under `schedule` if there is one, and passing over the `skipped` parameters.
+Optimizer adapted(Optimizer optimizer, const Schedule &schedule, const std::vector<std::string> &skipped) {
+  optimizer.rule = [=, rule = optimizer.rule](Step step) {
+    if (llvm::is_contained(skipped, step.name))
+      return step.parameter;
+    if (schedule)
+      step.learningRate = schedule(step.learningRate, step.number - 1);
+    return rule(step);
+  };
+  return optimizer;
+}
+
 } // namespace
 
 std::string defaultName(StringRef path) {
@@ -257,22 +288,50 @@ Arguments keywordsOf(const Field &object, ArrayRef<std::string> others) {
   return arguments;
 }
 
-void readOptimizer(Graph &graph, const Field &spec) {
+Schedule readSchedule(const Field &spec) {
+  std::vector<Schedule> all;
+  for (const Field &one : spec.oneOrMore())
+    about("schedule",
+          [&] { all.push_back(invoke(schedules, one["name"].text(), keywordsOf(one, {"name"})).schedule); });
+  if (all.empty())
+    return {};
+  return [all](Tensor rates, Tensor done) {
+    for (const Schedule &schedule : all)
+      rates = schedule(rates, done);
+    return rates;
+  };
+}
+
+void readOptimizer(Graph &graph, const Field &spec, Tensor loss) {
+  std::vector<std::string> skipped = readTrained(graph, spec["never_step"]);
+  for (const std::string &parameter : readTrained(graph, spec["always_step"])) {
+    if (!loss)
+      fail("'always_step' needs a graph file with a 'loss'");
+    graph.loss(loss = dependingOn(loss, graph.value(parameter)));
+  }
+
   StringRef name = spec["name"].text();
   Arguments shared = keywordsOf(spec, namesOf(keys::optimizer));
   Optimizer rest = invoke(optimizers, name, shared).optimizer;
+  // Unless a group has one of its own, one schedule gives all the rates at once.
+  std::vector<Field> groups = spec["param_groups"].items();
+  Schedule schedule = readSchedule(spec["schedule"]);
+  if (schedule && llvm::none_of(groups, [](const Field &group) { return group.isObject() && group["schedule"]; }))
+    graph.schedule(std::exchange(schedule, {}));
   size_t grouped = 0;
-  for (const Field &group : spec["param_groups"].items())
+  for (const Field &group : groups)
     about(group.label, [&] {
       Arguments arguments = shared;
-      for (const auto &[key, field] : keywordsOf(group, {"params"}).keywords)
+      for (const auto &[key, field] : keywordsOf(group, {"params", "schedule"}).keywords)
         arguments.keywords[key] = field;
       std::vector<Tensor> parameters = readGroup(graph, group["params"]);
-      graph.optimizer(invoke(optimizers, name, arguments).optimizer, parameters);
+      Optimizer own = invoke(optimizers, name, arguments).optimizer;
+      graph.optimizer(adapted(own, group["schedule"] ? readSchedule(group["schedule"]) : schedule, skipped),
+                      parameters);
       grouped += parameters.size();
     });
   if (grouped == 0 || grouped < llvm::count_if(graph.states(), isParameter))
-    graph.optimizer(rest);
+    graph.optimizer(adapted(rest, schedule, skipped));
 
   if (Field clip = spec["clip_grad_norm"]; clip.isObject()) {
     clip.allowKeys({"max_norm", "norm_type"});
@@ -280,9 +339,6 @@ void readOptimizer(Graph &graph, const Field &spec) {
   } else if (clip) {
     graph.clipGradNorm(clip.number());
   }
-  for (const Field &schedule : spec["schedule"].oneOrMore())
-    about("schedule",
-          [&] { graph.schedule(invoke(schedules, schedule["name"].text(), keywordsOf(schedule, {"name"})).schedule); });
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> readGraphFile(mlir::MLIRContext &context, StringRef path,

@@ -1,6 +1,8 @@
 // The JSON front end.
 #pragma once
 
+#include "ir/optimizer.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
@@ -24,6 +26,8 @@ std::string defaultName(llvm::StringRef path);
 /// The members of `object`, but for those called `others`, as keyword arguments.
 Arguments keywordsOf(const Field &object, llvm::ArrayRef<std::string> others);
 /// `spec` is what a graph file has under "optimizer".
-void readOptimizer(Graph &graph, const Field &spec);
+void readOptimizer(Graph &graph, const Field &spec, Tensor loss = {});
+/// One schedule, or a list of them that apply in turn. It is empty if `spec` is left out.
+Schedule readSchedule(const Field &spec);
 
 } // namespace gradc

@@ -62,6 +62,9 @@ constexpr Key optimizer[] = {
     {"schedule",
      R"({"anyOf": [{"$ref": "#/$defs/schedule"}, {"type": "array", "items": {"$ref": "#/$defs/schedule"}}]})",
      "A class of torch.optim.lr_scheduler, stepped after each update. Several apply in turn."},
+    {"always_step", R"({"$ref": "#/$defs/names"})",
+     "Parameters that are updated even if the loss does not depend on them."},
+    {"never_step", R"({"$ref": "#/$defs/names"})", "Parameters that are not updated even if the loss depends on them."},
 };
 
 } // namespace gradc::keys

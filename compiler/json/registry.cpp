@@ -1,5 +1,6 @@
 #include "compiler/json/registry.h"
 
+#include "compiler/json/graph_file.h"
 #include "ir/primitives.h"
 #include "ir/spelling.h"
 
@@ -150,6 +151,7 @@ void Call::convert(Padding &value) {
   value = field().choice({"valid", "same"}) == 0 ? Padding(0) : Padding::same();
 }
 
+void Call::convert(Schedule &value) { value = readSchedule(field()); }
 void Call::convert(Ints &value) { value = Ints(llvm::map_to_vector<6>(items(), std::mem_fn(&Field::integer))); }
 void Call::convert(Floats &value) { value = Floats(llvm::map_to_vector<6>(items(), std::mem_fn(&Field::number))); }
 

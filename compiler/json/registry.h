@@ -99,6 +99,7 @@ private:
   void convert(Ints &value);
   void convert(Floats &value);
   void convert(Padding &value);
+  void convert(Schedule &value);
   void convert(Literal &value) { value.values = field().literal(); }
   void convert(DType &value) { value = field().dtype(); }
   void convert(llvm::StringRef &value) { value = field().text(); }

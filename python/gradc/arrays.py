@@ -1,6 +1,8 @@
 """Checks what a caller gives, and hands results back in the same kind. PyTorch is never imported from here."""
 
 import sys
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +31,34 @@ def pytorch() -> Any:
 def is_tensor(value: object) -> bool:
     torch = pytorch()
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def requires_grad(value: Any) -> bool:
+    return is_tensor(value) and value.requires_grad and pytorch().is_grad_enabled()
+
+
+def without_backward(run: Callable[[], tuple[Any, ...]], entry: str, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The results of `run`, tied to these inputs so that a backward pass fails there, and does not lose a gradient."""
+    message = (
+        f"backward() cannot go through the compiled model's {entry} to '{next(iter(inputs))}'. "
+        "Export with wrt= and call gradients, or detach() the input if it needs no gradient"
+    )
+    return tuple(_dead_end().apply(run, message, *inputs.values()))
+
+
+@cache
+def _dead_end() -> Any:
+    class CompiledModel(pytorch().autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, run: Callable[[], tuple[Any, ...]], message: str, *inputs: Any) -> tuple[Any, ...]:
+            context.message = message
+            return run()
+
+        @staticmethod
+        def backward(context: Any, *gradients: Any) -> None:
+            raise RuntimeError(context.message)
+
+    return CompiledModel
 
 
 def address(array: Any) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gradc import _native, arrays
@@ -68,13 +69,18 @@ class Call:
             raise ValueError(f"{error}{entry.other_sizes_text()}") from None
         devices = [value.device for value in given.values() if arrays.is_tensor(value)]
         device = max(devices, key=lambda device: device.type != "cpu", default=None)
+        run = partial(self._run, sized, inputs, output_specs, device)
+        tracked = {spec.name: given[spec.name] for spec in self.inputs if arrays.requires_grad(given[spec.name])}
+        return self.convention.nest(self.name, arrays.without_backward(run, self.name, tracked) if tracked else run())
+
+    def _run(self, sized: _native.Sized, inputs: list[Any], specs: list[Spec], device: Any) -> tuple[Any, ...]:
         if device and device.type == "cuda" and self.on_gpu:
-            return self.convention.nest(self.name, self._run_on_gpu(sized, inputs, output_specs, device))
+            return self._run_on_gpu(sized, inputs, specs, device)
         inputs = [arrays.on_host(array) for array in inputs]
-        outputs = zip(sized.run([arrays.address(array) for array in inputs]), output_specs, strict=True)
+        outputs = zip(sized.run([arrays.address(array) for array in inputs]), specs, strict=True)
         if device is None:
-            return self.convention.nest(self.name, tuple(arrays.as_numpy(*output) for output in outputs))
-        return self.convention.nest(self.name, tuple(arrays.as_tensor(*output).to(device) for output in outputs))
+            return tuple(arrays.as_numpy(*output) for output in outputs)
+        return tuple(arrays.as_tensor(*output).to(device) for output in outputs)
 
     def _sizes_for(self, entry: _native.Entry, given: dict[str, Any]) -> tuple[_native.Sized, list[Spec], list[Spec]]:
         shapes = [arrays.shape(given[spec.name]) for spec in self.inputs] if entry.has_other_sizes() else None

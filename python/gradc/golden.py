@@ -1,9 +1,8 @@
 """Golden files with PyTorch's results in them, for `gradc check`."""
 
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from operator import attrgetter
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,11 +11,12 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from gradc.errors import ExportError
-from gradc.exporter.document import Exporter, Places
-from gradc.exporter.optimizers import Optimization
-from gradc.exporter.signature import Nest
-from gradc.exporter.tracing import Task, evaluating
-from gradc.verification import copied
+from gradc.exporter.check import check_export
+from gradc.exporter.document import Places
+from gradc.exporter.job import Job, Tensors
+from gradc.exporter.optimizers import Clipping
+from gradc.exporter.schedulers import Schedulers
+from gradc.exporter.tracing import evaluating
 
 Entry = Literal["forward", "gradients", "train_step"]
 
@@ -33,7 +33,15 @@ def record(
     loss: Callable[..., Tensor] | bool | None = None,
     target: Any = None,
     optimizer: torch.optim.Optimizer | None = None,
+    scheduler: Schedulers = None,
+    scheduler_interval: int = 1,
+    scheduler_steps: int | None = None,
+    clip_grad_norm: Clipping = None,
     wrt: Places = (),
+    grad: Places = (),
+    jacobian: Places = (),
+    hessian: Places = (),
+    check: bool = True,
     entry: Entry | None = None,
     steps: int = 1,
     rtol: float | None = None,
@@ -48,84 +56,82 @@ def record(
         raise ValueError(f"the name of this golden file must end in .safetensors, and '{path}' does not")
     if steps < 1:
         raise ValueError(f"steps must be at least 1, but is {steps}")
-    module, loss, optimizer = copied(module, loss, optimizer)
-    case = _Case(Exporter(module, args, kwargs, loss, target), optimizer, wrt)
-    entry = entry or case.entries[-1]
-    if entry not in case.entries:
-        raise ValueError(f"cannot record '{entry}'; these arguments allow {', '.join(case.entries)}")
-
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        generator = torch.get_rng_state()
-        results = case.play(entry, steps)
-        if not torch.equal(generator, torch.get_rng_state()):
-            raise ExportError(f"{entry} draws random numbers, and gradc's are not PyTorch's; turn dropout off")
-        slack = case.slack(results, steps) if entry == "train_step" else {}
+    job = Job(
+        module,
+        args,
+        kwargs,
+        loss,
+        target,
+        optimizer,
+        scheduler,
+        scheduler_interval,
+        scheduler_steps,
+        clip_grad_norm,
+        wrt,
+        grad,
+        jacobian,
+        hessian,
+    )
+    entries: list[Entry] = ["forward", "gradients", "train_step"]
+    entries = entries[: 1 + ("loss" in job.document) + (optimizer is not None)]
+    entry = entry or entries[-1]
+    if entry not in entries:
+        raise ValueError(f"cannot record '{entry}'; these arguments allow {', '.join(entries)}")
+    if check:
+        check_export(job)
+    results = _play(job, entry, steps)
+    slack = _slack(job, results, steps) if entry == "train_step" else {}
 
     settings = {"entry": entry, "steps": steps, "rtol": rtol, "atol": atol}
     metadata = {"gradc.golden": "1", "source": f"PyTorch {torch.__version__}"}
     metadata |= {key: str(value) for key, value in settings.items() if value is not None}
-    tensors = case.inputs | results | slack
+    tensors = job.examples | results | slack
     save_file({name: each.detach().cpu().contiguous().clone() for name, each in tensors.items()}, path, metadata)
 
 
-class _Case:
-    """Runs the module, and gives its results the names that they have in the exported graph."""
+def _play(job: Job, entry: Entry, steps: int, nudge: int = 0) -> Tensors:
+    """The outputs and the state that changes."""
+    start = {name: x.detach() for name, x in job.state().items()}
+    with job.on_copies():
+        generator = torch.get_rng_state()
+        with evaluating(job.task) if entry == "forward" else nullcontext():
+            calls = [_call(job, entry, done, nudge) for done in range(steps)]
+        if not torch.equal(generator, torch.get_rng_state()):
+            raise ExportError(f"{entry} draws random numbers, and gradc's are not PyTorch's; turn dropout off")
+        changed = {f"after/{name}": x.detach() for name, x in job.state().items() if not torch.equal(x, start[name])}
+    return changed | (
+        {name: torch.stack([call[name] for call in calls]) for name in calls[0]} if steps > 1 else calls[0]
+    )
 
-    def __init__(self, exporter: Exporter, optimizer: torch.optim.Optimizer | None, wrt: Places) -> None:
-        graph = exporter.run(optimizer and Optimization(optimizer), wrt, {})
-        self.document = json.loads(graph.path.read_text(encoding="utf-8"))
-        self.task, self.optimizer = exporter.task, optimizer
-        self.inputs = dict(zip((value.name for value in exporter.inputs), exporter.signature.examples, strict=True))
-        self.state = {value.name: attrgetter(target) for target, value in reversed(exporter.state.by_target.items())}
-        self.wrt = [value.name for value in exporter.find(wrt) or exporter.state.trained]
-        entries: list[Entry] = ["forward", "gradients", "train_step"]
-        self.entries = entries[: 1 + ("loss" in self.document) + (optimizer is not None)]
 
-    def play(self, entry: Entry, steps: int, nudge: int = 0) -> dict[str, Tensor]:
-        """The outputs and the state that changes, from a fresh copy of the module."""
-        module, loss, optimizer = copied(self.task.module, self.task.loss, self.optimizer)
-        task = Task(module, loss, self.task.signature)
-        calls = [self._call(task, entry, optimizer, nudge) for _ in range(steps)]
-        outputs = {name: torch.stack([call[name] for call in calls]) for name in calls[0]} if steps > 1 else calls[0]
-        changed = {name: of(task) for name, of in self.state.items() if not torch.equal(of(task), of(self.task))}
-        return outputs | {f"after/{name}": value.detach() for name, value in changed.items()}
-
-    def _call(self, task: Task, entry: Entry, optimizer: Any, nudge: int) -> dict[str, Tensor]:
-        inputs = {name: value.detach().clone() for name, value in self.inputs.items()}
-        if entry == "forward":
-            with evaluating(task):
-                outputs = Nest.of(task.result_of(list(inputs.values())), "output")[1]
-            return {name: each.detach().clone() for name, each in zip(self.document["outputs"], outputs, strict=True)}
-
-        wrt = {name: inputs[name] if name in inputs else self.state[name](task) for name in self.wrt}
-        wrt = {name: each.requires_grad_() for name, each in wrt.items()} if entry == "gradients" else {}
-        task.zero_grad()
-        loss = task.loss_of(list(inputs.values()))
-        if loss.requires_grad:
-            loss.backward()
-        results = {self.document["loss"]: loss.detach().clone()}
-        results |= {f"{name}.grad": torch.zeros_like(x) if x.grad is None else x.grad for name, x in wrt.items()}
-        if entry == "train_step":
-            _nudge_gradients(task, nudge)
-            optimizer.step()
+def _call(job: Job, entry: Entry, done: int, nudge: int) -> Tensors:
+    if entry == "forward":
+        return job.forward(job.examples, contract=False)
+    results = job.gradients(job.examples)
+    if entry == "gradients":
         return results
-
-    def slack(self, results: Mapping[str, Tensor], steps: int) -> dict[str, Tensor]:
-        """How far each result moves when the gradients round otherwise.
-
-        Adam makes a whole step of a gradient that is only a rounding error, as that of a bias before a norm is.
-        """
-        nudged = [self.play("train_step", steps, nudge) for nudge in (-1, 1)]
-        slack = {}
-        for name, value in results.items():
-            if value.is_floating_point():
-                moves = [(other.get(name, value).float() - value.float()).abs() for other in nudged]
-                slack[f"slack/{name}"] = (2 * torch.maximum(*moves)).nan_to_num(0, 0).bfloat16()
-        return slack
+    assert job.optimization
+    _nudge_gradients(job.optimization.parameters, nudge)
+    job.optimization.step(done)
+    return {job.document["loss"]: results[job.document["loss"]]}
 
 
-def _nudge_gradients(task: Task, sign: int) -> None:
-    gradients = [each.grad for each in task.parameters() if sign and each.grad is not None and each.numel()]
+def _slack(job: Job, results: Tensors, steps: int) -> Tensors:
+    """How far each result moves when the gradients round otherwise.
+
+    Adam makes a whole step of a gradient that is only a rounding error, as that of a bias before a norm is.
+    """
+    nudged = [_play(job, "train_step", steps, nudge) for nudge in (-1, 1)]
+    slack = {}
+    for name, value in results.items():
+        if value.is_floating_point():
+            moves = [(other.get(name, value).float() - value.float()).abs() for other in nudged]
+            slack[f"slack/{name}"] = (2 * torch.maximum(*moves)).nan_to_num(0, 0).bfloat16()
+    return slack
+
+
+def _nudge_gradients(parameters: Sequence[Tensor], sign: int) -> None:
+    gradients = [each.grad for each in parameters if sign and each.grad is not None and each.numel()]
     largest = max((float(each.abs().max()) for each in gradients), default=0)
     for each in gradients:
         each += sign * _ROUNDING * torch.finfo(each.dtype).eps * largest

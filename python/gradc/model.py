@@ -1,11 +1,15 @@
 """A compiled model and its state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
+
+import numpy as np
 
 from gradc import _native, arrays
 from gradc.arrays import Spec
 from gradc.calling import Call, Convention
+
+_RATES = "optimizer.lr"
 
 
 class Model:
@@ -83,9 +87,18 @@ class Model:
         self._native.get_state(name, arrays.address(array), array.nbytes)
         return array
 
-    def set_learning_rate(self, rate: float) -> None:
-        """Sets the rate of every parameter group."""
-        self._native.set_learning_rate(rate)
+    def set_learning_rate(self, rate: float | Sequence[float]) -> None:
+        """Sets the rate of every parameter group, or with a list that of each. A schedule starts from these rates."""
+        if not isinstance(rate, list | tuple) and not arrays.shape(rate):
+            self._native.set_learning_rate(float(rate))  # type: ignore[arg-type]
+            return
+        rates = np.array([float(each) for each in rate])  # type: ignore[union-attr]
+        groups = self._states[_RATES].shape[0] if _RATES in self._states else 0
+        if len(rates) != groups:
+            raise ValueError(f"there are {len(rates)} learning rates for the model's {groups} parameter groups")
+        if not (np.isfinite(rates) & (rates >= 0)).all():
+            raise ValueError("the learning rate must be finite and not negative")
+        self._native.set_state(_RATES, arrays.address(rates), rates.nbytes)
 
     def set_threads(self, count: int) -> None:
         """0, the default, is one for each usable processor. Results do not depend on the count."""

@@ -226,3 +226,16 @@ def test_a_nan_can_be_traced():
     with pytest.raises(ValueError, match="the input 'x' holds a NaN"):
         model.train_step(X * np.nan, TARGET)
     assert np.isfinite(model.train_step(X, TARGET))
+
+
+def test_backward_through_a_result_fails_and_is_not_cut(iris):
+    import torch
+
+    x = torch.tensor(X, requires_grad=True)
+    logits = iris.forward(x * 1)
+    assert_array_equal(logits.detach(), iris.forward(X))
+    for result in (logits, iris.train_step(x, TARGET)):
+        with pytest.raises(RuntimeError, match=r"backward\(\) cannot go through the compiled model's \w+ to 'x'"):
+            (result.sum() + x.sum()).backward()
+    with torch.no_grad():
+        assert not iris.forward(x).requires_grad

@@ -1,4 +1,4 @@
-"""What a user's objects hold at one moment, so that PyTorch can run on them and leave no trace."""
+"""What a user's objects hold at one moment, to tell what a call has changed and to undo that."""
 
 import inspect
 import itertools
@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Number
@@ -22,7 +22,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 # Beyond these it is a data set, which a module reads and does not change.
-_MOST_ITEMS, _MOST_BYTES = 10_000, 1 << 24
+_MOST_ITEMS, MOST_BYTES = 10_000, 1 << 24
 _ATOMS = (str, bytes, Number, np.generic, type(None), torch.dtype, torch.device)
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _ABSENT = object()
@@ -63,6 +63,9 @@ class Change:
     value: Any
     places: list[tuple[Holder, Any]]
     """Each holder that refers to the value, with its key there."""
+
+    def held(self) -> list[Any]:
+        return [holder.read().get(key) for holder, key in self.places]
 
     def replace(self, value: Any) -> None:
         for holder, key in self.places:
@@ -133,60 +136,15 @@ def is_generator(value: Any) -> bool:
     return value is random or value is np.random or isinstance(value, kinds)
 
 
-@contextmanager
-def preserving(roots: Mapping[str, Any]) -> Iterator[Snapshot]:
-    """Afterwards the objects and all random generators hold what they did, apart from the elements of tensors."""
-    snapshot = Snapshot(roots)
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
-        try:
-            yield snapshot
-        finally:
-            snapshot.restore()
-
-
-@contextmanager
-def on_copies(roots: Mapping[str, Any], written: Iterable[Tensor] = ()) -> Iterator[None]:
-    """As `preserving`, and meanwhile small tensors, and those that will be `written`, lie in copies of their memory.
-
-    The objects stay the same ones. A deep copy would leave closures with the originals, and not all have one.
-    """
-    with torch.inference_mode(False), torch.enable_grad(), preserving(roots) as snapshot, ExitStack() as stack:
-        large = {id(each): each for each in written}
-        tensors = [each for each in ({id(x): x for x in snapshot.tensors} | large).values() if _is_plain(each)]
-        needed = {each.untyped_storage().data_ptr() for each in tensors if id(each) in large}
-        # A backward pass that the user has yet to run must not take these tensors for changed.
-        counted = tuple(each for each in tensors if not each.is_inference())
-        stack.enter_context(torch.autograd._unsafe_preserve_version_counter(counted))
-        copies: dict[tuple[int, int], torch.UntypedStorage] = {}
-        for tensor in tensors:
-            storage = tensor.untyped_storage()
-            stack.callback(_put_back, tensor, tensor.data, tensor.requires_grad, tensor.grad if tensor.is_leaf else None)
-            if storage.data_ptr() in needed or storage.nbytes() <= _MOST_BYTES:
-                if (key := (storage.data_ptr(), storage.nbytes())) not in copies:
-                    copies[key] = storage.clone()
-                alias = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-                tensor.data = alias.set_(copies[key], tensor.storage_offset(), tensor.shape, tensor.stride())
-            if tensor.is_leaf:
-                tensor.grad = None
-        yield
-
-
-def _put_back(tensor: Tensor, data: Tensor, requires_grad: bool, grad: Tensor | None) -> None:
-    tensor.data = data
-    if tensor.is_leaf:
-        tensor.grad = grad
-        if tensor.requires_grad != requires_grad:
-            tensor.requires_grad_(requires_grad)
-
-
-def _is_plain(tensor: Tensor) -> bool:
+def is_plain(tensor: Tensor) -> bool:
+    """Whether it has dense elements in memory of its own."""
     special = tensor.is_meta or tensor.is_nested or tensor.is_quantized or nn.parameter.is_lazy(tensor)
     own_ops = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
     return tensor.layout == torch.strided and not special and not own_ops
 
 
 def _version(tensor: Tensor) -> int:
-    return int(tensor._version) if _is_plain(tensor) and not tensor.is_inference() else 0
+    return int(tensor._version) if is_plain(tensor) and not tensor.is_inference() else 0
 
 
 def _as_written(name: str) -> str:
@@ -197,7 +155,7 @@ def _same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, Tensor):
-        return _is_plain(a) and _is_plain(b) and a.device == b.device and bool(torch.equal(a, b))
+        return is_plain(a) and is_plain(b) and a.device == b.device and bool(torch.equal(a, b))
     if isinstance(a, np.ndarray):
         return bool(a.shape == b.shape and a.tobytes() == b.tobytes())
     if isinstance(a, dict):
@@ -217,7 +175,7 @@ def _content(value: Any) -> Any:
         return value.bit_generator.state
     if isinstance(value, torch.Generator):
         return value.get_state()
-    if isinstance(value, np.ndarray) and value.flags.writeable and value.nbytes <= _MOST_BYTES:
+    if isinstance(value, np.ndarray) and value.flags.writeable and value.nbytes <= MOST_BYTES:
         return value.copy()
     return repr(value) if isinstance(value, itertools.count) else None
 
