@@ -82,7 +82,7 @@ constexpr StringLiteral stateFunctions = R"(
 int $_reset($_model *model, uint64_t seed);
 /* Starts the random numbers of later calls afresh, and leaves the weights alone. */
 int $_set_seed($_model *model, uint64_t seed);
-/* For every parameter group. */
+/* For every parameter group. The state "optimizer.lr" has a double for each, to set them apart. */
 int $_set_learning_rate($_model *model, double rate);
 /* Copy one state tensor out or in, in PyTorch's layout. The size in bytes must be exact. */
 int $_get_state($_model *model, const char *name, void *data, int64_t bytes);

@@ -170,7 +170,7 @@ Schedule TableLR(Literal factors, int64_t step_size, int64_t start, int64_t peri
       rates = rates * pow(gamma, rounds);
     }
     Tensor index = convert(clamp(place, 0, count - 1), DType::int64);
-    return rates * prim::gather(convert(factors.values, DType::float64), index, {0});
+    return rates * prim::gather(convert(factors.values, DType::float64), index, {-1});
   };
 }
 

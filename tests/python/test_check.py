@@ -69,7 +69,7 @@ def adds_up(self, y):
         (lambda self, y: y * (y.detach() if traced() else y), "call 1 of gradients: 'fc.weight.grad'"),
         (lambda self, y: y if traced() else y + self.gate * y, "call 1 of forward"),
         (lambda self, y: F.dropout(y, 0.5, self.training) * (y.detach() if traced() else y), "'fc.weight.grad'"),
-        (lambda self, y: torch.randn_like(y) * (y.detach() if traced() else y), "'fc.weight.grad'"),
+        (lambda self, y: y + torch.randn_like(y) * (y.detach() if traced() else y), "'fc.weight.grad'"),
         (lambda self, y: y + (y.argmax(1) if traced() else y.argmin(1))[:, None], "call 1 of forward"),
         (adds_up, "the state after call 2 of forward: 'total'"),
     ],

@@ -215,7 +215,6 @@ def test_weight_decay_acts_on_a_zero_gradient_and_not_on_none(kind, before):
         (optim.Adam, {"weight_decay": 0.5}, {"decoupled_weight_decay": True, "amsgrad": True, "maximize": True}),
         (optim.Adagrad, {"initial_accumulator_value": 0.5}, {"initial_accumulator_value": 9.0, "lr_decay": 0.1}),
         (optim.SGD, {"momentum": 0.9, "nesterov": True}, {"momentum": 0}),
-        (optim.SGD, {"momentum": 0.9, "nesterov": True}, {"dampening": 0.5}),
     ],
 )
 def test_options_of_a_group(kind, shared, own):

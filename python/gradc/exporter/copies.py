@@ -22,7 +22,7 @@ def preserving(roots: Mapping[str, Any]) -> Iterator[list[Tensor]]:
 
 
 @contextmanager
-def on_copies(roots: Mapping[str, Any], written: Iterable[Tensor] = ()) -> Iterator[None]:
+def on_copies(roots: Mapping[str, Any], written: Iterable[Tensor] = ()) -> Iterator[list[Tensor]]:
     """As `preserving`, and meanwhile small tensors, and those that will be `written`, lie in copies of their memory.
 
     The objects stay the same ones. A deep copy would leave closures with the originals, and not all objects have one.
@@ -42,11 +42,12 @@ def on_copies(roots: Mapping[str, Any], written: Iterable[Tensor] = ()) -> Itera
                 # Tensors that share memory share its copy.
                 if (key := (storage.data_ptr(), storage.nbytes())) not in copies:
                     copies[key] = storage.clone()
-                alias = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-                tensor.data = alias.set_(copies[key], tensor.storage_offset(), tensor.shape, tensor.stride())
+                with torch.inference_mode(tensor.is_inference()):
+                    alias = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+                    tensor.data = alias.set_(copies[key], tensor.storage_offset(), tensor.shape, tensor.stride())
             if tensor.is_leaf:
                 tensor.grad = None
-        yield
+        yield list(tensors)
 
 
 def _put_back(tensor: Tensor, data: Tensor, requires_grad: bool, gradient: Tensor | None) -> None:

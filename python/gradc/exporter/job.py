@@ -55,6 +55,7 @@ class Job:
             raise TypeError("scheduler and clip_grad_norm need an optimizer")
 
         derivatives = {"grad": grad, "jacobian": jacobian, "hessian": hessian}
+        self._differentiates = True
         with preserving(self.roots):
             self._exporter = exporter = Exporter(module, args, kwargs, loss, target)
             self.task = exporter.task
@@ -66,6 +67,9 @@ class Job:
                     self.optimization.note_gradients()
             self.graph = exporter.run(self.optimization, wrt, derivatives)
         self.document = json.loads(self.graph.path.read_text(encoding="utf-8"))
+        self._differentiates = "loss" in self.document or any(
+            node["op"] in derivatives for node in self.document.get("nodes", [])
+        )
         self.trained = [each.name for each in exporter.state.trained]
         self._wrt = [each.name for each in exporter.find(wrt)] or self.trained
         self._derivatives = [(op, each.name) for op, places in derivatives.items() for each in exporter.find(places)]
@@ -88,7 +92,9 @@ class Job:
             roots |= {"optimizer": self.optimization.optimizer, "scheduler": self.optimization.scheduling.schedulers}
             written += pytree.tree_leaves(list(self.optimization.optimizer.state.values()))
         with (
-            on_copies(roots, (each for each in written if isinstance(each, Tensor))),
+            on_copies(roots, (each for each in written if isinstance(each, Tensor))) as tensors,
+            # Autograd refuses what was made in inference mode.
+            torch.inference_mode(not self._differentiates and any(each.is_inference() for each in tensors)),
             torch.compiler.set_stance("force_eager"),
             # That path leaves zeros where a transformer's input is padded, though only without gradients.
             patch("torch.backends.mha._is_fastpath_enabled", False),

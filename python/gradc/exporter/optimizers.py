@@ -98,6 +98,9 @@ class Optimization:
             )
             if values
         ]
+        for group in groups:
+            if group.get("nesterov") and not group["momentum"]:
+                group["nesterov"] = False
         # The last group is the optimizer's own, so that the file has exactly one rate for each group.
         shared = {key: value for key, value in groups.pop().items() if key != "params"}
         extras = {
