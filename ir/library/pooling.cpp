@@ -247,6 +247,8 @@ static Tensor resize(Tensor input, int64_t dim, int64_t size, double step, Inter
     Tensor place = arange(size, DType::float32) + (mode == Interpolation::nearest ? 0 : 0.5);
     return slicesAt(input, dim, long_(floor(place * step)));
   }
+  if (size == own && step == 1)
+    return input;
   Tensor place = arange(size, input.dtype());
   place = alignCorners ? place * ((own - 1.0) / std::max<int64_t>(size - 1, 1)) : (place + 0.5) * step - 0.5;
   bool cubic = mode == Interpolation::bicubic;
@@ -277,6 +279,13 @@ static Tensor resizeSmoothly(Tensor input, int64_t dim, int64_t size, double ste
   return sumOver(where(spreadOut(inside), samples * spreadOut(weights / sum(weights, 1, true)), 0), dim + 1);
 }
 
+/// Whether PyTorch copies or repeats an axis of this size, though the scale factor is not just 1 or 2.
+static bool ignoresFactor(Interpolation mode, int64_t own, int64_t size) {
+  if (mode == Interpolation::bicubic || mode == Interpolation::nearest_exact)
+    return false;
+  return size == own || (mode == Interpolation::nearest && size == 2 * own);
+}
+
 Tensor interpolate(Tensor input, Ints size, Floats scale_factor, Interpolation mode, std::optional<bool> align_corners,
                    std::optional<bool> recompute_scale_factor, bool antialias) {
   if (antialias && mode != Interpolation::bilinear && mode != Interpolation::bicubic)
@@ -303,16 +312,30 @@ Tensor interpolate(Tensor input, Ints size, Floats scale_factor, Interpolation m
   if (mode == Interpolation::area)
     return adaptiveMeans(count, input, sizes);
 
-  Tensor x = widen(input);
   bool byFactor = !scale_factor.empty() && !recompute_scale_factor.value_or(false);
-  for (int64_t i = count - 1; i >= 0; --i) {
-    double step = byFactor ? 1 / scale_factor[i] : 1.0 * image[i] / sizes[i];
+  Floats steps, snappedSteps;
+  for (auto [i, own, wanted] : llvm::enumerate(image, sizes)) {
+    double bySize = 1.0 * own / wanted;
+    steps.push_back(byFactor ? 1 / scale_factor[i] : bySize);
     if (antialias && align_corners.value_or(false))
-      step = sizes[i] > 1 ? (image[i] - 1.0) / (sizes[i] - 1) : 0;
-    x = antialias ? resizeSmoothly(x, i + 2, sizes[i], step, mode == Interpolation::bicubic)
-                  : resize(x, i + 2, sizes[i], step, mode, align_corners.value_or(false));
+      steps.back() = wanted > 1 ? (own - 1.0) / (wanted - 1) : 0;
+    snappedSteps.push_back(ignoresFactor(mode, own, wanted) ? bySize : steps.back());
   }
-  return convert(x, input.dtype());
+  auto resized = [&](const Floats &by) {
+    Tensor x = widen(input);
+    for (int64_t i = count - 1; i >= 0; --i)
+      x = antialias ? resizeSmoothly(x, i + 2, sizes[i], by[i], mode == Interpolation::bicubic)
+                    : resize(x, i + 2, sizes[i], by[i], mode, align_corners.value_or(false));
+    return convert(x, input.dtype());
+  };
+  // Of PyTorch's kernels for the nearest element, only those for small images and for gradients ignore the factor.
+  bool smallImage = count == 2 && sizes[0] + sizes[1] <= 128;
+  if (mode == Interpolation::nearest && !smallImage && steps != snappedSteps)
+    return isFloat(input.dtype()) ? surrogate(resized(steps), resized(snappedSteps)) : resized(steps);
+  // Its bicubic gradient is a copy where no size changes.
+  if (mode == Interpolation::bicubic && byFactor && sizes == image)
+    return surrogate(resized(steps), input);
+  return resized(snappedSteps);
 }
 
 } // namespace gradc

@@ -106,6 +106,9 @@ CASES = [
         interpolate(x, scale_factor=[0.6, 1.4], mode="bicubic", antialias=True)
         interpolate(x, [2, 2], mode="bilinear", antialias=True, align_corners=True)
         interpolate(unsqueeze(x, 0), [2, 3, 2], mode="trilinear")
+        interpolate(x, scale_factor=[1.4, 2.3])
+        interpolate(_row, scale_factor=1.15, mode="linear")
+        interpolate(x, scale_factor=[1.4, 1.7], mode="bilinear")
         """,
         x=normal(1, 1, 2, 3),
         wrt="x",

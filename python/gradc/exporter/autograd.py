@@ -1,11 +1,9 @@
-"""The ops that stand for autograd in a trace."""
+"""The ops that gradc adds to a trace, most of which stand for autograd."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-
-from gradc.errors import ExportError
 
 _library = torch.library.Library("gradc", "DEF")
 
@@ -26,6 +24,8 @@ surrogate = _define("surrogate(Tensor value, Tensor proxy) -> Tensor", lambda va
 # The incoming gradient of a custom Function's backward, and the proxies for its outputs: see functions.py.
 seed = _define("seed(Tensor like, str function) -> Tensor", lambda like, function: torch.empty_like(like))
 transposed = _define("transposed(Tensor[] gradients, Tensor[] seeds, Tensor[] inputs) -> Tensor[]", _like_each)
+# A tensor that one call left in a Python object, as the next call finds it: see effects.py.
+carried = _define("carried(Tensor value, int number) -> Tensor", lambda value, number: torch.empty_like(value))
 
 
 # PyTorch's looks at the data to check it, and so cannot be traced.
@@ -43,12 +43,19 @@ def is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point()
 
 
-def autograd_grad(outputs: Any, inputs: Any, grad_outputs: Any = None, create_graph: bool = False, **options: Any) -> Any:
-    if options.get("is_grads_batched"):
-        raise ExportError("torch.autograd.grad with is_grads_batched cannot be exported; use export's jacobian option")
+def autograd_grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -> tuple[Tensor, ...]:
+    """`torch.autograd.grad`, whose result is zero for an input that the outputs do not depend on."""
     outputs, inputs = listed(outputs), listed(inputs)
     weights = [None] * len(outputs) if grad_outputs is None else listed(grad_outputs)
-    with torch.enable_grad():
+
+    def gradients(*weights: Tensor | None) -> list[Tensor]:
         parts = [grad(output, inputs, weight) for output, weight in zip(outputs, weights, strict=True)]
-        totals = [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
-        return tuple(total if create_graph else total.detach() for total in totals)
+        return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
+
+    with torch.enable_grad():
+        if options.get("is_grads_batched"):
+            rows = [gradients(*each) for each in zip(*weights, strict=True)]
+            totals = [torch.stack(each) for each in zip(*rows, strict=True)]
+        else:
+            totals = gradients(*weights)
+        return tuple(total if options.get("create_graph") else total.detach() for total in totals)

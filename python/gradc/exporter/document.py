@@ -7,15 +7,21 @@ from tempfile import mkdtemp
 from typing import Any
 
 from torch import Tensor, nn
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
 from gradc.errors import ExportError
+from gradc.exporter.functions import INSTEAD_OF_A_HOOK
 from gradc.exporter.nodes import Nodes, Value, plain
 from gradc.exporter.optimizers import Optimization
 from gradc.exporter.signature import Signature
+from gradc.exporter.sources import Line, explaining, line_of, refusal
 from gradc.exporter.state import State, describe
-from gradc.exporter.tracing import Task, evaluating, tensor_of, trace
+from gradc.exporter.task import Task
+from gradc.exporter.traced_call import Request
+from gradc.exporter.tracing import quietly, tensor_of, trace
 from gradc.exporter.translation import Translator, needed_by_outputs
+from gradc.exporter.watcher import write_to_a_constant
 from gradc.graph import Graph, render
 
 Places = Sequence[int | str] | int | str
@@ -32,6 +38,8 @@ class Exporter:
     def __init__(self, module: Any, args: Any, kwargs: Mapping[str, Any] | None, loss: Any, target: Any) -> None:
         if target is not None and not callable(loss):
             raise TypeError("a target needs a loss function")
+        if not callable(module):
+            raise TypeError(f"export takes a module or a function, but was given {type(module).__name__}")
         module = module if isinstance(module, nn.Module) else _Function(module)
         self.has_loss = loss is True or callable(loss)
         self.signature = Signature(module, [args] if isinstance(args, Tensor) else args, kwargs or {}, target)
@@ -51,10 +59,8 @@ class Exporter:
             "optimizer": optimization and optimization.describe(self.state),
         }
 
-        with evaluating(self.task):
-            outputs, updates = self._add_trace(
-                [value for _, value in asked], second_order=any(op == "hessian" for op, _ in asked)
-            )
+        second_order = any(op == "hessian" for op, _ in asked)
+        outputs, updates = self._add_trace([value for _, value in asked], second_order=second_order)
         assert self.signature.result
         names = self.signature.result.names + [f"{op}.{value.name}" for op, value in asked]
         outputs += [self.nodes.add(op, outputs[0], value, fresh=True) for op, value in asked]
@@ -65,6 +71,7 @@ class Exporter:
         if self.has_loss or optimization or training["wrt"]:
             losses, training_updates = self._add_training(training["wrt"], optimization is not None)
         self.translator.refuse_what_is_lacking()
+        self.state.require_no_sharing({*updates, *training_updates, *(self.state.trained if losses else ())})
         if optimization and any(module.training for module in self.task.modules() if module is not self.task):
             losses = [self._with_validation(losses[0])]
         for buffer in updates | training_updates:
@@ -107,31 +114,37 @@ class Exporter:
             raise ExportError("there is a loss, but no parameter requires a gradient and wrt names nothing")
         self.state.require_plain_training()
         self.nodes.start_another_mode()
-        self.task.gives_loss = True
-        return self._add_trace(differentiated, second_order=False)
+        return self._add_trace(differentiated, gives_loss=True, evaluates=False)
 
     def _with_validation(self, loss: Value) -> Value:
         """`loss` in training, and otherwise that of the module in eval mode, or NaN if it has none there."""
         before = len(self.nodes.items)
         self.nodes.start_another_mode()
         try:
-            with evaluating(self.task):
-                (validated,), _ = self._add_trace([], second_order=False)
+            (validated,), _ = self._add_trace([], gives_loss=True)
             self.translator.refuse_what_is_lacking()
         except ExportError:
             self.nodes.forget(before)
             validated = self.nodes.add("full_like", loss, math.nan)
         return loss if validated is loss else self.nodes.add("if_training", loss, validated)
 
-    def _add_trace(self, differentiated: list[Value], second_order: bool) -> tuple[list[Value], dict[Value, Value]]:
+    def _add_trace(
+        self, differentiated: list[Value], gives_loss: bool = False, evaluates: bool = True, second_order: bool = False
+    ) -> tuple[list[Value], dict[Value, Value]]:
         """The task's outputs, and the new value of all state that it writes."""
         wanted = set(differentiated)
         for name, module in self.task.named_modules():
             if wanted and (module._backward_hooks or module._backward_pre_hooks):
-                raise ExportError(f"'{name}' has a backward hook, which cannot be exported")
+                raise ExportError(f"'{name}' has a backward hook, which cannot be exported. {INSTEAD_OF_A_HOOK}")
         trained = {target for target, value in self.state.by_target.items() if value in wanted}
-        program = trace(self.task, trained, {i for i, value in enumerate(self.inputs) if value in wanted}, second_order)
+        wrt = {place for place, value in enumerate(self.inputs) if value in wanted}
+        with explaining(), quietly():
+            request = Request(gives_loss, evaluates, trained, wrt, second_order)
+            program, assigned = trace(self.task, request, self._require_writable)
+            values = self.translator.translate(program.graph_module, self._inputs_of(program, gives_loss))
+        return self._outputs_of(program, values, assigned)
 
+    def _inputs_of(self, program: ExportedProgram, gives_loss: bool) -> list[Value | None]:
         inputs: list[Value | None] = []
         given, needed = iter(self.inputs), needed_by_outputs(program.graph)
         for spec, node in zip(
@@ -141,29 +154,46 @@ class Exporter:
                 inputs.append(next(given))
             elif spec.target in self.state.by_target:
                 inputs.append(self.state.by_target[spec.target])
-                if self.task.gives_loss and inputs[-1] in self.state.unstepped and node in needed:
+                if gives_loss and inputs[-1] in self.state.unstepped and node in needed:
                     raise ExportError(
                         f"the optimizer has taken steps, but none for '{inputs[-1].name}'; make a new one"
                     )
             elif spec.kind == InputKind.CONSTANT_TENSOR:
-                inputs.append(
-                    self.state.constant(tensor_of(program, spec.target), spec.target) if node in needed else None
-                )
+                tensor, line = tensor_of(program, spec.target), next(map(line_of, node.users), None)
+                inputs.append(self.state.read(tensor, spec.target, line) if node in needed else None)
             else:
                 raise ExportError(f"the module holds a {spec.kind.name.lower()}, which cannot be exported")
+        return inputs
 
-        outputs, updates = [], {}
-        values = self.translator.translate(program.graph_module, inputs)
-        for spec, value in zip(program.graph_signature.output_specs, values, strict=True):
+    def _require_writable(self, writes: Sequence[tuple[InputSpec, Line]]) -> None:
+        written = set()
+        for spec, line in writes:
             state = self.state.by_target.get(spec.target)
+            if spec.kind == InputKind.USER_INPUT:
+                raise refusal("forward writes in place to an argument", line, "clone() it first.")
+            if state is None:
+                raise write_to_a_constant(line)
+            if state in self.state.trained:
+                what = f"forward writes in place to the trained parameter '{state.name}'"
+                raise refusal(what, line, "Compute a new tensor from it, or freeze it.")
+            written.add(state)
+        self.state.require_no_sharing(written)
+
+    def _outputs_of(
+        self, program: ExportedProgram, values: Sequence[Value], assigned: list[str]
+    ) -> tuple[list[Value], dict[Value, Value]]:
+        outputs, updates = [], {}
+        inputs = {spec.target or spec.arg.name: spec for spec in program.graph_signature.input_specs}
+        for spec, value in zip(program.graph_signature.output_specs, values, strict=True):
             if spec.kind == OutputKind.USER_OUTPUT:
                 outputs.append(value)
-            elif state is None or state in self.state.trained:
-                what = f"the trained parameter '{state.name}'" if state else "an argument; clone() it first"
-                raise ExportError(f"forward writes in place to {what}")
             else:
-                updates[state] = value
-        return outputs, updates
+                updates[spec.target] = value
+        # A norm writes its statistics without its schema saying so.
+        self._require_writable([(inputs[target], None) for target in updates])
+        count = len(outputs) - len(assigned)
+        updates |= dict(zip(assigned, outputs[count:], strict=True))
+        return outputs[:count], {self.state.by_target[target]: value for target, value in updates.items()}
 
     def _name(self, values: list[Value], names: list[str]) -> list[Value]:
         """Results take the names that callers know them by. One that has such a name already is copied."""

@@ -15,12 +15,17 @@ from torch.utils.checkpoint import CheckpointFunction
 
 from gradc.errors import ExportError
 from gradc.exporter.autograd import is_float, listed, seed, surrogate, transposed
+from gradc.exporter.sources import explain, refusal
+
+INSTEAD_OF_A_HOOK = "Remove the hook, or change the gradient in the backward of an autograd.Function."
 
 
 class Recorder(Protocol):
-    differentiated: bool
     recording: bool
     """Whether ops get a gradient. `Function.apply` turns PyTorch's own grad mode off, and leaves this as it was."""
+    failure: ExportError | None
+
+    def refuse_derivatives(self, error: ExportError) -> None: ...
 
 
 class _Context(FunctionCtx):  # type: ignore[misc]
@@ -55,8 +60,11 @@ def _apply(recorder: Recorder, function: Any, forward: Callable[..., Any], args:
     itself the derivative of <B(seed), x> for the seed.
     """
     if function is CheckpointFunction:
-        with torch.enable_grad():
+        # As for any Function, the parameters that it reads get a gradient only if an input has one.
+        with torch.set_grad_enabled(any(is_float(each) and each.requires_grad for each in args)):
             return args[0](*args[2:])
+    if function.__name__ == "BackwardHookFunction":
+        recorder.refuse_derivatives(refusal("a module has a backward hook", None, INSTEAD_OF_A_HOOK))
     context = _Context(args)
     detached = [each.detach() if is_float(each) else each for each in args]
     with patch.object(recorder, "recording", False):
@@ -67,8 +75,9 @@ def _apply(recorder: Recorder, function: Any, forward: Callable[..., Any], args:
             result = forward(context, *detached)
     if function.__module__ == CheckpointFunction.__module__ or not any(context.needs_input_grad):
         return result
-    if context.dirty_tensors and recorder.differentiated:
-        raise ExportError(f"the autograd.Function {function.__name__} writes its input in place")
+    if context.dirty_tensors:
+        what = f"the autograd.Function {function.__name__} writes its input in place"
+        recorder.refuse_derivatives(refusal(what, None, "Return a new tensor."))
 
     outputs = list(result) if isinstance(result, tuple) else [result]
     seeds = [seed(each.detach(), function.__name__) if is_float(each) else None for each in outputs]
@@ -76,12 +85,12 @@ def _apply(recorder: Recorder, function: Any, forward: Callable[..., Any], args:
         i for i, each in enumerate(outputs) if is_float(each) and id(each) not in map(id, context.non_differentiable)
     ]
     try:
-        with patch.object(recorder, "recording", True):
+        with patch.object(recorder, "recording", True), patch.object(recorder, "failure", None):
             gradients = _backward(function, context, seeds)
     except Exception as error:
-        if not recorder.differentiated:
-            return result
-        raise ExportError(f"the backward of the autograd.Function {function.__name__} cannot be traced") from error
+        what = f"the backward of the autograd.Function {function.__name__} cannot be traced"
+        recorder.refuse_derivatives(ExportError(f"{what}: {explain(error)}"))
+        return result
     pairs = [(g, x) for g, x in zip(gradients, args, strict=False) if g is not None and is_float(x)]
     if pairs and chosen:
         proxies = transposed([g for g, _ in pairs], [seeds[i] for i in chosen], [x for _, x in pairs])

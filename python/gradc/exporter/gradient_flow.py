@@ -12,15 +12,17 @@ from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
 from gradc.exporter import autograd
-from gradc.exporter.sources import source_of
+from gradc.exporter.sources import Line, line_of, refusal, source_of
 
 aten = torch.ops.aten
 _GRAD_MODE, _AUTOCAST = torch.ops.higher_order.wrap_with_set_grad_enabled, torch.ops.higher_order.wrap_with_autocast
+_INSTEAD_OF_WRITING = "clone() it before the write, or compute a new tensor."
 
 
 @dataclass
 class _Memory:
     has_gradient: bool
+    first_write: Line = None
 
 
 @dataclass
@@ -94,16 +96,21 @@ def _follow(node: fx.Node, aliases: dict[fx.Node, Any]) -> _Alias:
     aliased, writes = _aliased(node)
     target = operands.get(aliased)
     sources = [operand for operand, alias in operands.items() if alias.has_gradient]
+    if target and writes:
+        target.memory.first_write = target.memory.first_write or line_of(node)
     if target and writes and target.detached:
         if target.memory.has_gradient:
-            raise ExportError(
-                f"a tensor with a gradient is written in place where autograd is off, at {source_of(node)}"
+            raise refusal(
+                "a tensor with a gradient is written in place where autograd is off",
+                line_of(node),
+                "Compute a new tensor. `x + (y - x).detach()` has the value of y and the gradient of x.",
             )
         _detach_operands(node, sources)
         target.lost |= bool(sources)
         return target
     if any(alias.lost for alias in operands.values()):
-        raise ExportError(f"a detached tensor got a gradient by a write in place, and is read at {source_of(node)}")
+        what = "a detached tensor got a gradient by a write in place, and is read"
+        raise refusal(what, line_of(node), _INSTEAD_OF_WRITING)
     if target and writes:
         target.memory.has_gradient |= bool(sources) and _is_float(node)
         return target
@@ -113,14 +120,18 @@ def _follow(node: fx.Node, aliases: dict[fx.Node, Any]) -> _Alias:
     return _Alias(_Memory(creates or (bool(sources) and _is_float(node))))
 
 
-def keep_gradients(module: fx.GraphModule, has_gradient: Sequence[bool]) -> None:
+def keep_gradients(module: fx.GraphModule, has_gradient: Sequence[bool]) -> list[Line]:
     """Functionalisation writes through a `detach` as through a view, and so would carry gradients across it.
 
-    `has_gradient` tells for which placeholders a derivative will be taken.
+    `has_gradient` tells for which placeholders a derivative will be taken. The result has, for each, the first line
+    that writes to it.
     """
-    results = _walk(module, [_Alias(_Memory(each)) for each in has_gradient])
-    if any(alias.lost for alias in pytree.tree_leaves(results) if isinstance(alias, _Alias)):
-        raise ExportError("forward returns a detached tensor that got a gradient by a write in place")
+    inputs = [_Alias(_Memory(each)) for each in has_gradient]
+    for alias in pytree.tree_leaves(_walk(module, inputs)):
+        if isinstance(alias, _Alias) and alias.lost:
+            what = "forward returns a detached tensor that got a gradient by a write in place"
+            raise refusal(what, alias.memory.first_write, _INSTEAD_OF_WRITING)
+    return [each.memory.first_write for each in inputs]
 
 
 def _names(text: str) -> set[str]:

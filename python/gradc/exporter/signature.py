@@ -2,73 +2,44 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 from torch.utils import _pytree as pytree
 
 from gradc.calling import Call, Convention, name_arguments
+from gradc.exporter.nests import Nest as Nest
 from gradc.exporter.nodes import Nodes
 
 
-@dataclass
-class Nest:
-    """A structure whose tensors have been taken out. Its other leaves are constants."""
-
-    structure: pytree.TreeSpec
-    constants: dict[int, Any]
-    names: list[str]
-    """One for each tensor, made from its path."""
-
-    @classmethod
-    def of(cls, value: Any, stem: str) -> tuple["Nest", list[Tensor]]:
-        leaves, structure = pytree.tree_flatten_with_path(value)
-        tensors = {path: leaf for path, leaf in leaves if isinstance(leaf, Tensor)}
-        names = [".".join([stem, *(str(key).strip(".[]'") for key in path)]) for path in tensors]
-        constants = {place: leaf for place, (path, leaf) in enumerate(leaves) if path not in tensors}
-        return cls(structure, constants, names), list(tensors.values())
-
-    @property
-    def is_tensor(self) -> bool:
-        return bool(self.names) and bool(self.structure.is_leaf())
-
-    def fill(self, tensors: Sequence[Any]) -> Any:
-        rest, count = iter(tensors), self.structure.num_leaves
-        leaves = [self.constants[place] if place in self.constants else next(rest) for place in range(count)]
-        return pytree.tree_unflatten(leaves, self.structure)
-
-    def take(self, value: Any, argument: str) -> dict[str, Any]:
-        """The tensors of another value with this structure and these constants."""
-        try:
-            leaves = self.structure.flatten_up_to(value)
-        except ValueError as error:
-            raise TypeError(f"'{argument}' is not nested as it was when it was exported: {error}") from None
-        for place, constant in self.constants.items():
-            if leaves[place] is not constant and not (
-                type(leaves[place]) is type(constant) and leaves[place] == constant
-            ):
-                raise ValueError(f"'{argument}' was exported with the constant {constant!r}, not {leaves[place]!r}")
-        return dict(zip(self.names, (leaf for i, leaf in enumerate(leaves) if i not in self.constants), strict=True))
+def _parameter_names(module: nn.Module) -> list[str]:
+    try:
+        parameters = inspect.signature(module.forward).parameters.values()
+    except ValueError:  # A built-in function, such as torch.tanh.
+        return []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
 class Signature(Convention):
     """`forward` is called as the module was. The entry points that train take the target too."""
 
     def __init__(self, module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any], target: Any) -> None:
-        parameters = inspect.signature(module.forward).parameters.values()
-        known = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        known = _parameter_names(module)
         self.positional = [known[i] if i < len(known) else f"arg{i}" for i in range(len(args))]
         self.keywords = list(kwargs)
         given = dict(zip(self.positional, args, strict=True)) | dict(kwargs)
         self.target = None if target is None else "loss_target" if "target" in given else "target"
         if self.target:
             given[self.target] = target
-        split = {name: Nest.of(value, name) for name, value in given.items()}
+        split = {name: Nest.of_argument(value, name) for name, value in given.items()}
         self.arguments = {name: nest for name, (nest, _) in split.items()}
         self.examples = [tensor for _, tensors in split.values() for tensor in tensors]
         self.result: Nest | None = None
         self.derivatives = 0
+
+    @property
+    def constants(self) -> dict[str, list[Any]]:
+        return {name: list(nest.constants.values()) for name, nest in self.arguments.items()}
 
     def name_inputs(self, nodes: Nodes) -> list[str]:
         for nest in self.arguments.values():

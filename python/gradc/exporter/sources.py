@@ -1,33 +1,103 @@
-"""Which line of the user's led to a node. PyTorch itself notes only the lines of methods called `forward`."""
+"""Which line of the user's led to a node or an error. PyTorch notes only the lines of methods called `forward`."""
 
+import contextlib
 import inspect
 import linecache
 import os
+import re
 import traceback
+from collections.abc import Iterable, Iterator
+from types import FrameType
 from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+from gradc import errors
+from gradc.errors import ExportError
+
+Line = tuple[str, int] | None
+
+_LIBRARIES = (*(os.path.dirname(file) + os.sep for file in (torch.__file__, errors.__file__)), contextlib.__file__)
+
+DEPENDS_ON_DATA = (
+    "Control flow, sizes and Python numbers cannot depend on the data. Keep the value a tensor: choose with "
+    "torch.where, and multiply by a mask in place of indexing with it."
+)
 
 
-def noting_the_caller() -> Any:
+def _first_of_the_users(frames: Iterable[tuple[FrameType, int]]) -> Line:
+    for frame, number in frames:
+        file = frame.f_code.co_filename
+        # The tracer wraps the module in a lambda that it makes from a string.
+        if not file.startswith(_LIBRARIES) and (file != "<string>" or "__name__" in frame.f_globals):
+            return file, number
+    return None
+
+
+def caller() -> Line:
+    return _first_of_the_users(traceback.walk_stack(inspect.currentframe()))
+
+
+def noting(line: Line) -> Any:
     """A context for the nodes of one call into PyTorch."""
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
-        frame = frame.f_back
-    return fx.traceback.annotate({"line": (frame.f_code.co_filename, frame.f_lineno)} if frame else {})
+    return fx.traceback.annotate({"line": line})
 
 
-def _cite(file: str | None, line: int | None) -> str:
-    return f"{file}:{line}: {linecache.getline(file, line).strip()}" if file and line else "an unknown line"
+def line_of(node: fx.Node) -> Line:
+    line: Line = node.meta.get("custom", {}).get("line")
+    return line
+
+
+def cite(line: Line) -> str:
+    return f"{line[0]}:{line[1]}: {linecache.getline(*line).strip()}" if line else "an unknown line"
 
 
 def source_of(node: fx.Node) -> str:
-    return _cite(*node.meta.get("custom", {}).get("line", (None, None)))
+    return cite(line_of(node))
+
+
+def _line_of_error(error: Exception) -> Line:
+    return _first_of_the_users(reversed(list(traceback.walk_tb(error.__traceback__))))
 
 
 def source_of_error(error: Exception) -> str:
-    frames = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
-    return _cite(*next((each for each in reversed(frames) if not each[0].startswith(_LIBRARIES)), (None, None)))
+    return cite(_line_of_error(error) or caller())
+
+
+def refusal(what: str, line: Line, instead: str) -> ExportError:
+    return ExportError(f"{what}, at {cite(line or caller())}\n{instead}")
+
+
+def depends_on_data(error: Exception) -> bool:
+    # PyTorch's names for numbers that it cannot know are u0, u1 and, for floats, zuf0.
+    signs = r"\b(u|zuf)\d+\b|data.dependent|_local_scalar_dense|\.numpy\(\)|data pointer|Sym(Int|Float|Bool)'"
+    return (
+        isinstance(error, GuardOnDataDependentSymNode)
+        or type(error).__name__ in ("DataDependentOutputException", "DynamicOutputShapeException")
+        or bool(re.search(signs, str(error).partition("\n")[0], re.IGNORECASE))
+    )
+
+
+def explain(error: Exception) -> ExportError:
+    """`error` in the user's terms, at the last line of theirs that it passed."""
+    if isinstance(error, ExportError):
+        return error
+    unknown = depends_on_data(error)
+    cause = DEPENDS_ON_DATA if unknown else f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
+    explained = ExportError(f"torch.export cannot trace {source_of_error(error)}\n{cause}")
+    # An error from PyTorch's own passes, which no line of the user's raised, has a graph in its text.
+    explained.__cause__ = error if _line_of_error(error) and not unknown else None
+    return explained
+
+
+@contextlib.contextmanager
+def explaining() -> Iterator[None]:
+    try:
+        yield
+    except ExportError:
+        raise
+    except Exception as error:
+        explained = explain(error)
+        raise explained from explained.__cause__

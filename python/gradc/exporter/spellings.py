@@ -181,11 +181,17 @@ def _pad(call: Call) -> Any:
 def _upsample(call: Call) -> Any:
     if "scale_factors" not in call.arguments:
         raise Unsupported
+    x, factors = call.examples["input"], call["scale_factors"]
+    channels_last = x.ndim > 3 and x.shape[1] > 3 and x.stride(1) == 1
+    if factors and channels_last and call.name.startswith("upsample_nearest"):
+        # PyTorch's kernel for this layout ignores the factor of an axis that keeps or doubles its size.
+        ratios = [new / old for new, old in zip(call.example.shape[2:], x.shape[2:], strict=True)]
+        factors = [ratio if ratio in (1, 2) else factor for ratio, factor in zip(ratios, factors, strict=True)]
     return call.to(
         "interpolate",
         input=call["input"],
         size=call["output_size"],
-        scale_factor=call["scale_factors"],
+        scale_factor=factors,
         mode=call.name.split("upsample_")[1][:-2],
         align_corners=call.arguments.get("align_corners"),
     )

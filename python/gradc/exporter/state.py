@@ -13,21 +13,43 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from gradc.errors import ExportError
 from gradc.exporter.nodes import DTYPES, Nodes, Value
+from gradc.exporter.sources import Line, cite
 from gradc.graph import STATE_KEYS
 
 _MOST_INLINE_NUMBERS = 16
 
 
 def describe(tensor: Tensor, name: str) -> dict[str, Any]:
-    if tensor.dtype not in DTYPES or tensor.layout != torch.strided:
-        raise ExportError(
-            f"'{name}' is {tensor.dtype}, {tensor.layout}; gradc has dense tensors of {', '.join(DTYPES.values())}"
-        )
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise ExportError(f"'{name}' is sparse or nested; gradc has dense tensors, such as to_dense() gives")
+    if tensor.dtype not in DTYPES:
+        raise ExportError(f"'{name}' is {tensor.dtype}; gradc has tensors of {', '.join(DTYPES.values())}")
     return {"shape": list(tensor.shape)} | ({} if tensor.dtype == torch.float32 else {"dtype": DTYPES[tensor.dtype]})
 
 
 def _own_name(target: str) -> str:
     return re.sub(r"^module\.", "", target)
+
+
+def _span(tensor: Tensor) -> tuple[int, int]:
+    """The addresses of its first byte and of the one after its last."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.itemsize
+
+
+def _overlap(first: Tensor, second: Tensor) -> bool:
+    """Whether they have a byte in common, which the columns of one matrix have not."""
+    starts, ends = zip(_span(first), _span(second), strict=True)
+    if first.device != second.device or max(starts) >= min(ends):
+        return False
+    taken = torch.zeros(max(ends) - min(starts), dtype=torch.bool)
+
+    def bytes_of(x: Tensor) -> Tensor:
+        strides = [stride * x.itemsize for stride in x.stride()]
+        return taken.as_strided([*x.shape, x.itemsize], [*strides, 1], x.data_ptr() - min(starts))
+
+    bytes_of(first).fill_(True)
+    return bool(bytes_of(second).any())
 
 
 class State:
@@ -41,6 +63,7 @@ class State:
         self._by_content: dict[Any, Value] = {}
         self.unstepped: set[Value] = set()
         """Parameters that the optimizer has passed over so far, where the count of steps matters."""
+        self._constants: list[tuple[str, Tensor]] = []
         self.optimizer_state: dict[str, Tensor] = {}
         for target, tensor in (
             *task.named_parameters(remove_duplicate=False),
@@ -48,6 +71,7 @@ class State:
         ):
             if nn.parameter.is_lazy(tensor) or tensor.is_meta:
                 raise ExportError(f"'{_own_name(target)}' has no values yet; load them, or call a lazy module once")
+            describe(tensor, _own_name(target))
             if id(tensor) not in self.by_identity:
                 self.by_identity[id(tensor)] = self._declare(_own_name(target), tensor)
             self.by_target[target] = self.by_identity[id(tensor)]
@@ -78,16 +102,31 @@ class State:
                     self._by_content[key] = self._declare(_own_name(name), tensor)
         return self._by_content[key]
 
+    def read(self, tensor: Tensor, target: str, line: Line) -> Value:
+        """A tensor of the user's that is neither a parameter nor a buffer."""
+        if id(tensor) not in self.by_identity:
+            self._constants.append((f"the tensor that is read at {cite(line)}\n", tensor))
+        return self.constant(tensor, target)
+
+    def require_no_sharing(self, changing: set[Value]) -> None:
+        """In a graph each tensor has memory of its own, so a change of one would not reach another."""
+        named = [(f"'{value.name}' ", tensor, value in changing) for value, tensor in self.tensors.items()]
+        named += [(name, tensor, False) for name, tensor in self._constants]
+        named = sorted((each for each in named if each[1].numel()), key=lambda each: each[1].data_ptr())
+        for place, (name, tensor, changes) in enumerate(named):
+            end = _span(tensor)[1]
+            for other_name, other, other_changes in itertools.islice(named, place + 1, None):
+                if other.data_ptr() >= end:
+                    break
+                if (changes or other_changes) and _overlap(tensor, other):
+                    first, second = sorted([name, other_name])
+                    raise ExportError(
+                        f"{first}and {second}share memory, and one of them changes. To tie them, make them one "
+                        "Parameter or buffer, and take any view of it in forward. To part them, clone() one."
+                    )
+
     def require_plain_training(self) -> None:
         """Refuses what changes a parameter's gradient or update without showing in the trace."""
-        spans = sorted(
-            (str(t.device), t.data_ptr(), t.data_ptr() + t.nbytes, v.name)
-            for v, t in self.tensors.items()
-            if v in self.trained
-        )
-        for (device, _, end, name), (next_device, start, _, next_name) in itertools.pairwise(spans):
-            if device == next_device and start < end:
-                raise ExportError(f"'{name}' and '{next_name}' share memory; to tie them, make them one Parameter")
         for value in self.trained:
             if self.tensors[value]._backward_hooks or self.tensors[value]._post_accumulate_grad_hooks:
                 raise ExportError(f"'{value.name}' has a hook on its gradient, which cannot be exported")

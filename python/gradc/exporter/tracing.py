@@ -1,63 +1,21 @@
 """Runs torch.export on a module and its loss, and gives back a functional graph with the same gradients."""
 
+import logging
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
-from torch.utils import _pytree as pytree
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
-from gradc.errors import ExportError
-from gradc.exporter import autograd, gradient_flow, sources, watcher
-from gradc.exporter.signature import Nest, Signature
+from gradc.exporter import aliases, autograd, effects, gradient_flow, leftovers, sources
+from gradc.exporter.task import Task as Task
+from gradc.exporter.traced_call import Request, TracedCall
 from gradc.exporter.translation import COMPOSITE
-
-
-class Task(nn.Module):  # type: ignore[misc]
-    """A module and its loss, as one module from flat tensors to flat tensors."""
-
-    def __init__(self, module: nn.Module, loss: Callable[..., Tensor] | None, signature: Signature) -> None:
-        super().__init__()
-        self.module, self.loss, self.signature = module, loss, signature
-        self.gives_loss = self.differentiated = False
-
-    def result_of(self, tensors: Any) -> Any:
-        args, kwargs, _ = self.signature.fill(tensors)
-        return self.module(*args, **kwargs)
-
-    def loss_of(self, tensors: Any) -> Tensor:
-        result, target = self.result_of(tensors), self.signature.fill(tensors)[2]
-        if self.loss:
-            loss = self.loss(result) if target is None else self.loss(result, target)
-        elif isinstance(result, Mapping) and "loss" in result:
-            loss = result["loss"]
-        else:
-            loss = next(iter(pytree.tree_leaves(result)), None)
-        if not isinstance(loss, Tensor) or not loss.is_floating_point() or loss.numel() != 1:
-            given = f"{loss.dtype}{list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
-            raise ExportError(f"the loss must be one float, but is {given}; give export a loss function and a target")
-        return loss
-
-    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        with watcher.recorded(self.differentiated):
-            if self.gives_loss:
-                return (self.loss_of(tensors),)
-            nest, outputs = Nest.of(self.result_of(tensors), "output")
-        for place, constant in nest.constants.items():
-            if not isinstance(constant, bool | int | float | str | None):
-                warnings.warn(
-                    f"gradc returns None for the {type(constant).__name__} in the module's result", stacklevel=1
-                )
-                nest.constants[place] = None
-        if not outputs:
-            raise ExportError("the module returns no tensor")
-        self.signature.result = nest
-        return tuple(outputs)
 
 
 @contextmanager
@@ -84,11 +42,17 @@ def _blind_to_data() -> Iterator[None]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """PyTorch warns of its own code."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r".*LeafSpec|.*torch\.jit\.script|The tensor attributes \S*_flat_weights")
-        yield
+def quietly() -> Iterator[None]:
+    """PyTorch warns of its own code, and logs the errors that it raises."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r".*LeafSpec|.*torch\.jit\.script|The tensor attributes? self")
+            warnings.filterwarnings("ignore", r"The \.grad attribute of a Tensor|A model attribute .* requires grad")
+            yield
+    finally:
+        logging.disable(before)
 
 
 def _tracking_instance_norm(x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, tracks: bool, *rest: Any) -> Any:
@@ -102,39 +66,78 @@ def tensor_of(program: ExportedProgram, target: str) -> Tensor:
     return program.state_dict[target] if target in program.state_dict else program.constants[target]
 
 
-def trace(task: Task, trained: Collection[str], wrt: Collection[int], second_order: bool) -> ExportedProgram:
-    """Derivatives will be taken for the `trained` parameters of `task`, and for the inputs at the places `wrt`."""
-    examples = tuple(each.detach().clone(memory_format=torch.contiguous_format) for each in task.signature.examples)
-    task.differentiated = bool(trained or wrt)
-    try:
-        with torch.enable_grad(), _blind_to_data(), _quietly():
-            program = torch.export.export(task, examples, strict=False)
-    except ExportError:
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise ExportError(f"torch.export cannot trace {sources.source_of_error(error)}\n{cause}") from error
+def _export(call: TracedCall) -> ExportedProgram:
+    """The inputs and parameters require a gradient where they would in PyTorch, since the module may ask."""
+    examples = [each.detach().clone(memory_format=torch.contiguous_format) for each in call.signature.examples]
+    for place, (example, given) in enumerate(zip(examples, call.signature.examples, strict=True)):
+        example.requires_grad_(given.requires_grad or place in call.request.wrt)
+    with ExitStack() as stack:
+        for frozen in [each for each in call.trained() if each.is_floating_point() and not each.requires_grad]:
+            stack.callback(frozen.requires_grad_().requires_grad_, False)
+        with leftovers.restoring(call.roots()), _blind_to_data():
+            program = torch.export.export(call, tuple(examples), strict=False)
+    aliases.spell_out_views(program.graph_module)
+    return program
 
-    graphs = [each.graph for each in program.graph_module.modules()]
-    differentiates = any(graph.find_nodes(op="call_function", target=autograd.grad) for graph in graphs)
-    specs = program.graph_signature.input_specs
-    first_input = len(specs) - len(examples)
-    gradient_flow.keep_gradients(
-        program.graph_module,
-        [
-            (differentiates and spec.kind != InputKind.BUFFER) or spec.target in trained or place - first_input in wrt
+
+def _functionalised(program: ExportedProgram) -> ExportedProgram:
+    return program.run_decompositions({torch.ops.aten.instance_norm.default: _tracking_instance_norm})
+
+
+def _require_calls_alike(task: Task, request: Request) -> None:
+    """The graph is the module's first call, so that must not leave what the second reads."""
+    call = TracedCall(task, request, twice=True)
+    program = _functionalised(_export(call))
+    signature, found = program.graph_signature, call.findings
+    changing = {spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
+    changing |= {*found.assigned, *(request.trained if request.gives_loss else ())}
+    varying = {
+        node
+        for spec, node in zip(signature.input_specs, program.graph.find_nodes(op="placeholder"), strict=True)
+        if spec.kind == InputKind.USER_INPUT or spec.target in changing
+    }
+    effects.require_no_carried_state(program.graph, found.kept, found.replaced, varying)
+
+
+def _calls(module: fx.GraphModule, op: Any) -> list[fx.Node]:
+    return [node for each in module.modules() for node in each.graph.find_nodes(op="call_function", target=op)]
+
+
+def trace(
+    task: Task, request: Request, require_writable: Callable[[list[tuple[InputSpec, sources.Line]]], None]
+) -> tuple[ExportedProgram, list[str]]:
+    """The program, and the targets of the buffers whose new values are its last outputs.
+
+    `require_writable` is given the inputs that are written in place, with their lines, before PyTorch fails on them.
+    """
+    call = TracedCall(task, request)
+    with torch.inference_mode(False), torch.enable_grad():
+        program = _export(call)
+        differentiates = bool(_calls(program.graph_module, autograd.grad))
+        specs = program.graph_signature.input_specs
+        first_input = len(specs) - len(task.signature.examples)
+        has_gradient = [
+            (differentiates and spec.kind != InputKind.BUFFER)
+            or spec.target in request.trained
+            or place - first_input in request.wrt
             for place, spec in enumerate(specs)
-        ],
-    )
-    with _quietly():
-        program = program.run_decompositions({torch.ops.aten.instance_norm.default: _tracking_instance_norm})
+        ]
+        writes = gradient_flow.keep_gradients(program.graph_module, has_gradient)
+        require_writable([(spec, line) for spec, line in zip(specs, writes, strict=True) if line])
+        if call.findings.kept:
+            _require_calls_alike(task, request)
+        program = _functionalised(program)
 
-    seeds = program.graph.find_nodes(op="call_function", target=autograd.seed)
-    if seeds and (second_order or differentiates):
-        raise ExportError(f"the autograd.Function {seeds[0].args[1]} can only be differentiated once, by export itself")
-    if task.differentiated:
+    seeds = _calls(program.graph_module, autograd.seed)
+    if seeds and (request.second_order or differentiates):
+        raise sources.refusal(
+            f"the autograd.Function {seeds[0].args[1]} can only be differentiated once, by export itself",
+            sources.line_of(seeds[0]),
+            "Write it with plain ops. `x + (y - x).detach()` has the value of y and the gradient of x.",
+        )
+    if request.differentiated:
         constants = program.graph_signature.inputs_to_lifted_tensor_constants
         gradient_flow.require_linear_backwards(
             program.graph, lambda node: node.name in constants and not tensor_of(program, constants[node.name]).any()
         )
-    return program
+    return program, call.findings.assigned

@@ -16,12 +16,13 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
-from gradc.exporter import spellings
+from gradc.exporter import autograd, spellings
 from gradc.exporter.nodes import DTYPES, Nodes, Unsupported, Value
-from gradc.exporter.sources import source_of
+from gradc.exporter.sources import DEPENDS_ON_DATA, source_of
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _MOST_NESTED = 8
+_SYMBOLIC = "a size or a Python number that depends on the data"
 
 
 def _module_of(node: fx.Node) -> str:
@@ -31,6 +32,14 @@ def _module_of(node: fx.Node) -> str:
 
 def _example(node: fx.Node) -> Any:
     return node.meta.get("val")
+
+
+def _is_symbolic(node: fx.Node) -> bool:
+    return any(
+        isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool)
+        or (isinstance(example, torch.Tensor) and not all(isinstance(size, int) for size in example.shape))
+        for example in pytree.tree_leaves(_example(node))
+    )
 
 
 def _decomposition(op: OpOverload) -> Any:
@@ -66,26 +75,34 @@ class Translator:
         """The values of the graph's outputs."""
         values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
         read = needed_by_outputs(module.graph)
+        grads = module.graph.find_nodes(op="call_function", target=autograd.grad)
+        variables = {each for node in grads for each in node.args[1]}
         for node in module.graph.nodes:
-            if node not in read or node.op in ("placeholder", "output"):
-                continue
-            if self._depth > 0:
-                values[node] = self._node(node, values, read)
-                continue
-            try:
-                with self.nodes.within(_module_of(node)):
-                    values[node] = self._node(node, values, read)
-            except Unsupported as error:
-                self._lacking[f"{node.target} {error}".strip()][source_of(node)] = None
-                values[node] = pytree.tree_map(lambda _: Value("?"), _example(node))
+            if node in read and node.op not in ("placeholder", "output"):
+                values[node] = (self._node if self._depth > 0 else self._noting_a_lack)(node, values, read)
+            # An idle view is its operand, and equal constants are one. A gradient must tell them apart.
+            if node in read and node in variables:
+                values[node] = self.nodes.add("clone", values[node])
         return fx.node.map_arg(module.graph.output_node().args[0], values.__getitem__)
+
+    def _noting_a_lack(self, node: fx.Node, values: dict[fx.Node, Any], read: set[fx.Node]) -> Any:
+        try:
+            with self.nodes.within(_module_of(node)):
+                return self._node(node, values, read)
+        except Unsupported as error:
+            # What follows from such a size is not listed again.
+            if not any(map(_is_symbolic, node.all_input_nodes)):
+                what = _SYMBOLIC if _is_symbolic(node) else f"{node.target} {error}".strip()
+                self._lacking[what][source_of(node)] = None
+            return pytree.tree_map(lambda _: Value("?"), _example(node))
 
     def refuse_what_is_lacking(self) -> None:
         if self._lacking:
             listed = (
                 f"  {op}\n" + "\n".join(f"    at {line}" for line in lines) for op, lines in self._lacking.items()
             )
-            raise ExportError("gradc lacks these ops:\n" + "\n".join(listed))
+            advice = [DEPENDS_ON_DATA] if _SYMBOLIC in self._lacking else []
+            raise ExportError("\n".join(["gradc lacks these ops:", *listed, *advice]))
 
     def _node(self, node: fx.Node, values: dict[fx.Node, Any], read: set[fx.Node]) -> Any:
         if node.op == "get_attr":
@@ -97,11 +114,7 @@ class Translator:
         for example in pytree.tree_leaves(_example(node)):
             if isinstance(example, torch.Tensor) and example.dtype not in DTYPES:
                 raise Unsupported(f"of {example.dtype}")
-            if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool) or (
-                isinstance(example, torch.Tensor) and not all(isinstance(size, int) for size in example.shape)
-            ):
-                raise Unsupported("(a size or a Python number that depends on the data)")
-        if not isinstance(node.target, OpOverload):
+        if any(map(_is_symbolic, [node, *node.all_input_nodes])) or not isinstance(node.target, OpOverload):
             raise Unsupported
         before = len(self.nodes.items)
         try:
@@ -151,7 +164,9 @@ class Translator:
             tensors = [_like(examples[place]) for place in places]
             try:
                 traced = make_fx(torch.func.functionalize(body))(*tensors)
-            except (RuntimeError, AssertionError) as error:
+            except Unsupported:
+                raise
+            except Exception as error:
                 raise Unsupported from error
         self._depth += 1
         try:

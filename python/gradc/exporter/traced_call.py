@@ -1,0 +1,137 @@
+"""The module that torch.export is given: one call of a task, with all that it changes among its results."""
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import SymBool, SymFloat, SymInt, Tensor
+from torch._subclasses.fake_tensor import is_fake
+
+from gradc.errors import ExportError
+from gradc.exporter import autograd
+from gradc.exporter.effects import Effects, slots_of
+from gradc.exporter.leftovers import tensors_in
+from gradc.exporter.nests import Nest
+from gradc.exporter.sources import refusal
+from gradc.exporter.task import Task
+from gradc.exporter.watcher import Watcher, watching
+
+
+@dataclass
+class Request:
+    gives_loss: bool
+    evaluates: bool
+    """In eval mode, rather than in the mode that the module is in."""
+    trained: Collection[str]
+    """The targets of the parameters for which derivatives will be taken."""
+    wrt: Collection[int]
+    """The places of the inputs for which they will."""
+    second_order: bool
+
+    @property
+    def differentiated(self) -> bool:
+        return bool(self.trained or self.wrt)
+
+
+@dataclass
+class Findings:
+    assigned: list[str] = field(default_factory=list)
+    """The targets of the buffers whose new values are the last outputs."""
+    kept: list[str] = field(default_factory=list)
+    """The paths of the other tensors that the call left in Python objects."""
+    replaced: list[int] = field(default_factory=list)
+    """The places among those of the ones that a second call changed again."""
+
+
+class TracedCall(Task):
+    def __init__(self, task: Task, request: Request, twice: bool = False) -> None:
+        """If it calls the task `twice`, the outputs are those of the second call."""
+        super().__init__(task.module, task.loss, task.signature)
+        self.request, self.twice, self.findings = request, twice, Findings()
+        self._slots = slots_of(self)
+        self._switches = request.evaluates and any(each.training for each in self.modules() if each is not self)
+
+    def roots(self) -> dict[str, Any]:
+        # In a trace, `self.module` may be a proxy.
+        parts = vars(self) | self._modules
+        return {"self": parts["module"], "loss": parts["loss"], **self.signature.constants}
+
+    def trained(self) -> list[Tensor]:
+        return [slot.tensor for slot in self._slots if slot.target in self.request.trained]
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        watcher = Watcher(self.trained(), self.request.differentiated)
+        traced = {slot: slot.read() for slot in self._slots}
+        # torch.export swaps the attributes alone, so a list or a closure still has the user's tensor.
+        for slot, tensor in traced.items():
+            watcher.substitute(slot.tensor, tensor)
+        # An override of train() may merge weights. Traced, it follows their training, and leaves the user's alone.
+        if self._switches:
+            with watching(watcher), watcher.working_on_copies(traced.values()):
+                self.eval()
+
+        effects = Effects(watcher, traced, self.roots())
+        shapes = [(each, each.shape, each.stride()) for each in (*tensors, *traced.values())]
+        outputs = self._call(watcher, [each.clone() for each in tensors] if self.twice else tensors)
+        for tensor, *shape in shapes:
+            if shape != [tensor.shape, tensor.stride()]:
+                what = "forward reshapes an argument, a parameter or a buffer in place"
+                raise refusal(what, watcher.origin_of(tensor), "Use the op that returns a new tensor.")
+        assigned = effects.assigned()
+        kept = effects.kept(ignored=assigned.values())
+        self.findings.assigned = [slot.target for slot in assigned]
+        self.findings.kept = [path for path, _ in kept]
+        if not self.twice:
+            return *outputs, *(each.detach() for each in assigned.values())
+
+        for number, (_, tensor) in enumerate(kept):
+            watcher.substitute(watcher.current(tensor), autograd.carried(watcher.current(tensor), number))
+        effects = Effects(watcher, traced, self.roots())
+        outputs = self._call(watcher, tensors)
+        still_held = {id(tensor) for _, tensor in tensors_in(self.roots())}
+        self.findings.replaced = [
+            number for number, (_, each) in enumerate(kept) if id(each) not in still_held or effects.is_written(each)
+        ]
+        return *outputs, *(watcher.current(slot.read()) for slot in traced if isinstance(slot.read(), Tensor))
+
+    def _call(self, watcher: Watcher, tensors: Sequence[Tensor]) -> list[Tensor]:
+        if self.request.gives_loss:
+            with watching(watcher):
+                return [watcher.current(self.loss_of(tensors))]
+        args, kwargs, _ = self.signature.fill(tensors)
+        with watching(watcher):
+            result = self.module(*args, **kwargs)
+        outputs = self._take_apart(watcher, result)
+        given = dict(zip(self.signature.positional, args, strict=True)) | kwargs
+        _require_arguments_unchanged(watcher, given, tensors, outputs)
+        return [watcher.current(each) for each in outputs]
+
+    def _take_apart(self, watcher: Watcher, result: Any) -> list[Tensor]:
+        nest, outputs = Nest.of(result, "output")
+        for place, constant in nest.constants.items():
+            if not isinstance(constant, bool | int | float | str | None):
+                if isinstance(constant, SymInt | SymFloat | SymBool):
+                    what = "forward returns a Python number that depends on the data"
+                    raise refusal(what, watcher.origin_of(constant), "Return the tensor.")
+                if not self.twice:
+                    name = type(constant).__name__
+                    warnings.warn(f"gradc returns None for the {name} in the module's result", stacklevel=1)
+                nest.constants[place] = None
+        if not outputs:
+            raise ExportError("the module returns no tensor")
+        self.signature.result = nest
+        return outputs
+
+
+def _require_arguments_unchanged(
+    watcher: Watcher, arguments: dict[str, Any], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> None:
+    if any(id(each) in watcher.given_new_data for each in inputs):
+        raise refusal("forward assigns to the .data of an argument", None, "Use a new tensor.")
+    known = {id(each) for each in (*inputs, *outputs)}
+    for path, tensor in tensors_in({name: each for name, each in arguments.items() if not callable(each)}):
+        if id(tensor) not in known and is_fake(tensor):
+            what = f"forward stores a tensor in its argument, as `{path}`"
+            instead = "A graph cannot change its arguments: return the tensor, or store it in a copy of the argument."
+            raise refusal(what, watcher.origin_of(tensor), instead)
