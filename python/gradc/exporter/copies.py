@@ -7,18 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gradc.exporter.snapshot import MOST_BYTES, Snapshot, is_plain
+from gradc.exporter.leftovers import restoring, tensors_in
+from gradc.exporter.snapshot import MOST_BYTES, is_plain
 
 
 @contextmanager
-def preserving(roots: Mapping[str, Any]) -> Iterator[list[Tensor]]:
-    """Undoes all but writes to the elements of tensors. Gives the tensors that `roots` reach."""
-    snapshot = Snapshot(roots)
-    with torch.random.fork_rng(range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
-        try:
-            yield snapshot.tensors
-        finally:
-            snapshot.restore()
+def preserving(roots: Mapping[str, Any]) -> Iterator[None]:
+    """Undoes all but writes to the elements of tensors."""
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(gpus), restoring(roots):
+        yield
 
 
 @contextmanager
@@ -27,7 +25,8 @@ def on_copies(roots: Mapping[str, Any], written: Iterable[Tensor] = ()) -> Itera
 
     The objects stay the same ones. A deep copy would leave closures with the originals, and not all objects have one.
     """
-    with torch.inference_mode(False), torch.enable_grad(), preserving(roots) as reached, ExitStack() as stack:
+    with torch.inference_mode(False), torch.enable_grad(), preserving(roots), ExitStack() as stack:
+        reached = (each for _, each in tensors_in(roots))
         written = list(filter(is_plain, written))
         tensors = {id(each): each for each in (*filter(is_plain, reached), *written)}.values()
         needed = {each.untyped_storage().data_ptr() for each in written}

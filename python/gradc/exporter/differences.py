@@ -5,15 +5,22 @@ import math
 import torch
 from torch import Tensor
 
-# What masks a score out before a softmax. It would hide every other element.
+# Below this, an element masks a score out before a softmax. In a norm it would hide all others.
 _MASKED = -1e8
 
 
+def _widened(x: Tensor) -> Tensor:
+    return x.detach().to(torch.promote_types(x.dtype, torch.float32))
+
+
 def norm(x: Tensor) -> float:
-    """That of the finite elements."""
+    """That of the elements which are finite and not masked."""
+    size = float(torch.linalg.vector_norm(_widened(x)))
+    # Then no element is special, and no square has overflowed or vanished.
+    if 1e-12 < size < -_MASKED:
+        return size
     x = x.detach().double()
-    size = float(torch.linalg.vector_norm(x))
-    return size if size < -_MASKED else float(torch.linalg.vector_norm(x[x.isfinite() & (x > _MASKED)]))
+    return float(torch.linalg.vector_norm(x.where(x.isfinite() & (x > _MASKED), 0)))
 
 
 def distance(got: Tensor, wanted: Tensor, skip_nan: bool = False) -> float:
@@ -24,6 +31,9 @@ def distance(got: Tensor, wanted: Tensor, skip_nan: bool = False) -> float:
         return 0
     if not wanted.is_floating_point():
         return math.sqrt(int((got != wanted).sum()))
+    size = float(torch.linalg.vector_norm(_widened(got) - _widened(wanted)))
+    if 1e-12 < size < 1:
+        return size
     got, wanted = got.detach().double(), wanted.detach().double()
     alike = (got == wanted) | (wanted.isnan() if skip_nan else wanted.isnan() & got.isnan())
     alike |= (wanted <= _MASKED) & torch.isclose(got, wanted, rtol=1e-5)

@@ -19,7 +19,7 @@ from gradc.exporter.copies import on_copies, preserving
 from gradc.exporter.document import Exporter, Places
 from gradc.exporter.optimizers import Clipping, Optimization, clipping_keywords
 from gradc.exporter.schedulers import Schedulers, Scheduling
-from gradc.exporter.signature import Nest
+from gradc.exporter.nests import Nest
 from gradc.graph import render
 from gradc.model import Model
 
