@@ -107,13 +107,11 @@ def _play(job: Job, entry: Entry, steps: int, nudge: int = 0) -> Tensors:
 def _call(job: Job, entry: Entry, done: int, nudge: int) -> Tensors:
     if entry == "forward":
         return job.forward(job.examples, contract=False)
-    results = job.gradients(job.examples)
-    if entry == "gradients":
-        return results
-    assert job.optimization
-    _nudge_gradients(job.optimization.parameters, nudge)
-    job.optimization.step(done)
-    return {job.document["loss"]: results[job.document["loss"]]}
+    results = job.gradients(job.examples, job.wrt if entry == "gradients" else ())
+    if entry == "train_step" and job.optimization:
+        _nudge_gradients(job.optimization.parameters, nudge)
+        job.optimization.step(done)
+    return results
 
 
 def _slack(job: Job, results: Tensors, steps: int) -> Tensors:

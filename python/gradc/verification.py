@@ -137,13 +137,13 @@ def _errors(job: Job, model: Model, steps: int) -> Iterator[tuple[str, float]]:
     if "loss" not in job.document:
         return
     loss = job.document["loss"]
-    wanted, got = job.gradients(job.examples), call(model, "gradients", job.examples)
+    wanted, got = job.gradients(job.examples, job.wrt), call(model, "gradients", job.examples)
     floor = _NOISE_FLOOR * math.hypot(*(norm(x) for name, x in wanted.items() if name != loss))
     yield from ((name, _error(got, wanted, [name], floor * (name != loss))) for name in wanted)
     if not job.optimization:
         return
     for done in range(steps):
-        wanted = job.gradients(job.examples)
+        wanted = job.gradients(job.examples, ())
         job.optimization.step(done)
         yield f"loss of step {done + 1}", _error(call(model, "train_step", job.examples), wanted, [loss])
     got, wanted = model.state_dict(), job.state()

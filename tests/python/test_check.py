@@ -71,6 +71,8 @@ def adds_up(self, y):
         (lambda self, y: F.dropout(y, 0.5, self.training) * (y.detach() if traced() else y), "'fc.weight.grad'"),
         (lambda self, y: y + torch.randn_like(y) * (y.detach() if traced() else y), "'fc.weight.grad'"),
         (lambda self, y: y + (y.argmax(1) if traced() else y.argmin(1))[:, None], "call 1 of forward"),
+        (lambda self, y: y if traced() else F.dropout(y, 0.1, self.training), "call 1 of gradients"),
+        (lambda self, y: y * np.random.default_rng().random(), "'output' is not the same even in PyTorch"),
         (adds_up, "the state after call 2 of forward: 'total'"),
     ],
 )
@@ -141,14 +143,16 @@ def seeds(self, y):
         (remembers, r"reads and changes module\.history.*self\.history\.append"),
         (counts_globally, r"reads and changes CALLS.*CALLS \+= 1"),
         (lambda self, y: y * (next(self.ticks) < 5000), r"reads and changes module\.ticks"),
+        (lambda self, y: y * next(self.factors), r"reads and changes module\.factors"),
         (lambda self, y: y * (random.random() > 1e-9), r"random numbers from random.*random\.random\(\)"),
-        (lambda self, y: y * (np.random.rand() > 1e-9 or 0.0).__float__(), "random numbers from numpy.random"),
+        (lambda self, y: y * float(np.random.rand() > 1e-9), "random numbers from numpy.random"),
         (lambda self, y: y * float(self.rng.random() > 1e-9), r"random numbers from module\.rng"),
         (seeds, r"seed.*torch\.(randn|manual_seed)"),
     ],
 )
 def test_state_and_randomness_in_python_are_refused(body, message):
     module = Net(body, steps=0, history=[], rng=np.random.default_rng(0), ticks=itertools.count())
+    module.factors = (1 + (step > 5000) for step in range(9999))
     with pytest.raises(gradc.ExportError, match=message):
         export(module)
     assert (module.steps, module.history, CALLS) == (0, [], 0)
@@ -173,7 +177,11 @@ def seeds_python(self, y):
 
 def noisy(self, y):
     y = F.dropout(y, 0.9, self.training) + torch.randn_like(y) * y + torch.rand(6) + torch.randint(2, 9, (6,))
-    y = y[torch.randperm(5)] * torch.empty(5, 1).bernoulli_(0.7) + torch.empty(6).uniform_(-2, 3) + y.clone().normal_(1, 2)
+    y = (
+        y[torch.randperm(5)] * torch.empty(5, 1).bernoulli_(0.7)
+        + torch.empty(6).uniform_(-2, 3)
+        + y.clone().normal_(1, 2)
+    )
     y = F.scaled_dot_product_attention(y[None], y[None], y[None], dropout_p=0.5)[0] + torch.bernoulli(y.sigmoid())
     return checkpoint(F.dropout, y, use_reentrant=False)
 
@@ -221,13 +229,32 @@ def test_other_floats_pass(dtype):
     assert export(module, x=torch.randn(5, 4, dtype=dtype)).compile().outputs["forward"][0].dtype in str(dtype)
 
 
+def test_exploding_gradients_and_dropout_between_recurrent_layers_pass():
+    chaos, stack = nn.RNN(4, 64), nn.LSTM(4, 3, 3, dropout=0.4, bidirectional=True)
+    nn.init.normal_(chaos.weight_hh_l0, std=0.5)
+    for module, steps in ((chaos, 200), (stack, 3)):
+        assert export(module, x=torch.randn(steps, 2, 4) * 0.1, loss=lambda y: loss(y[0])).compile().inputs["apply"]
+
+
+def test_bounds_stay_sorted():
+    module = Net(lambda self, y, bounds: y + torch.bucketize(y, self.bounds) + torch.bucketize(y, bounds))
+    module.register_buffer("bounds", torch.linspace(-1, 1, 300))
+    x, bounds = torch.randn(5, 4), torch.linspace(-1, 1, 99)
+    assert_close(export(module, bounds).compile().forward(x, bounds), module(x, bounds))
+
+
 def test_inputs_stay_in_their_domain():
     def body(self, y, chances, ids, offsets, mask):
         bags = F.embedding_bag(ids, y, offsets).sum()
         entropy = torch.distributions.Categorical(chances).entropy().sum()
         return F.binary_cross_entropy(y.sigmoid(), chances) + bags + entropy + (y @ y.T + mask).softmax(1)[0, 0]
 
-    rest = torch.rand(5, 6).softmax(1), torch.tensor([4, 0, 2]), torch.tensor([0, 2]), torch.full((5, 5), -np.inf).triu(1)
+    rest = (
+        torch.rand(5, 6).softmax(1),
+        torch.tensor([4, 0, 2]),
+        torch.tensor([0, 2]),
+        torch.full((5, 5), -np.inf).triu(1),
+    )
     module, x = Net(body), torch.randn(5, 4)
     assert_close(export(module, *rest, loss=True).compile().forward(x, *rest), module(x, *rest))
 
@@ -248,7 +275,9 @@ def test_nothing_of_the_users_changes():
     def everything():
         tensors = module.state_dict(), [p.grad for p in module.parameters()], optimizer.state_dict()["state"], x
         numbers = optimizer.param_groups[0]["lr"], scheduler.last_epoch, [p.data_ptr() for p in module.parameters()]
-        return copy.deepcopy((tensors, numbers, torch.get_rng_state(), np.random.get_state()[1:3], random.getstate()[1]))
+        return copy.deepcopy(
+            (tensors, numbers, torch.get_rng_state(), np.random.get_state()[1:3], random.getstate()[1])
+        )
 
     before = everything()
     export(module, x=x, optimizer=optimizer, scheduler=scheduler, clip_grad_norm=0.1)

@@ -17,9 +17,9 @@ from gradc.calling import Convention
 from gradc.errors import CompileError, ExportError
 from gradc.exporter.copies import on_copies, preserving
 from gradc.exporter.document import Exporter, Places
+from gradc.exporter.nests import Nest
 from gradc.exporter.optimizers import Clipping, Optimization, clipping_keywords
 from gradc.exporter.schedulers import Schedulers, Scheduling
-from gradc.exporter.nests import Nest
 from gradc.graph import render
 from gradc.model import Model
 
@@ -71,8 +71,13 @@ class Job:
             node["op"] in derivatives for node in self.document.get("nodes", [])
         )
         self.trained = [each.name for each in exporter.state.trained]
-        self._wrt = [each.name for each in exporter.find(wrt)] or self.trained
+        self.wrt = [each.name for each in exporter.find(wrt)] or self.trained
         self._derivatives = [(op, each.name) for op, places in derivatives.items() for each in exporter.find(places)]
+
+    @property
+    def differentiated(self) -> list[str]:
+        """All that has a gradient in `gradients` or in `train_step`."""
+        return list(dict.fromkeys(self.wrt + self.trained)) if self.optimization else self.wrt
 
     def compile(self, document: Mapping[str, Any], target: str = "cpu") -> Model:
         """A variant of the graph, with flat arguments and all its state. The graph itself shares `compile`'s cache."""
@@ -89,7 +94,8 @@ class Job:
     def on_copies(self) -> Iterator[None]:
         roots, written = dict(self.roots), list(self._exporter.state.tensors.values())
         if self.optimization:
-            roots |= {"optimizer": self.optimization.optimizer, "scheduler": self.optimization.scheduling.schedulers}
+            scheduling = self.optimization.scheduling
+            roots |= {"optimizer": self.optimization.optimizer, "scheduler": scheduling and scheduling.schedulers}
             written += pytree.tree_leaves(list(self.optimization.optimizer.state.values()))
         with (
             on_copies(roots, (each for each in written if isinstance(each, Tensor))) as tensors,
@@ -136,14 +142,13 @@ class Job:
                 )
         return outputs
 
-    def gradients(self, inputs: Tensors) -> Tensors:
-        """The loss and its gradients. The parameters keep theirs, for the optimizer."""
-        leaves = self._leaves(inputs, self._wrt)
-        frozen = [leaves[name] for name in self._wrt if name not in self.trained]
+    def gradients(self, inputs: Tensors, wrt: Sequence[str]) -> Tensors:
+        """The loss and its gradients. The trained parameters keep theirs, for the optimizer."""
+        leaves = self._leaves(inputs, wrt)
         results = {self.document["loss"]: self._backward(leaves).detach().clone()}
-        results |= {f"{name}.grad": gradient_of(leaves[name]) for name in self._wrt}
-        for each in frozen:
-            each.grad = None
+        results |= {f"{name}.grad": gradient_of(leaves[name]) for name in wrt}
+        for name in leaves.keys() - self.trained:
+            leaves[name].grad = None
         return results
 
     def _leaves(self, inputs: Tensors, differentiated: Sequence[str]) -> Tensors:

@@ -36,8 +36,8 @@ def clipping_keywords(given: Clipping) -> dict[str, float] | None:
 @dataclass
 class Optimization:
     optimizer: torch.optim.Optimizer
-    scheduling: Scheduling
-    clipping: dict[str, float] | None
+    scheduling: Scheduling | None = None
+    clipping: dict[str, float] | None = None
     _without_gradient: set[int] = field(default_factory=set)
     _with_zero_gradient: set[int] = field(default_factory=set)
 
@@ -66,7 +66,7 @@ class Optimization:
 
     def step(self, done: int) -> None:
         """One update in PyTorch, which follows `done` others since the export."""
-        if done and done % self.scheduling.interval == 0:
+        if self.scheduling and done and done % self.scheduling.interval == 0:
             self.scheduling.step()
         if self.clipping:
             for each in self.parameters:
@@ -90,12 +90,11 @@ class Optimization:
             each["decoupled_weight_decay"] for each in self.optimizer.param_groups
         ):
             kind = torch.optim.Adam
+        schedules = self.scheduling.options(done) if self.scheduling else [{}] * len(members)
         keys = [key for key in inspect.signature(kind).parameters if key not in _IGNORED_OPTIONS]
         groups = [
             {"params": values} | {key: _number(group[key]) for key in keys} | scheduled
-            for values, group, scheduled in zip(
-                members, self.optimizer.param_groups, self.scheduling.options(done), strict=True
-            )
+            for values, group, scheduled in zip(members, self.optimizer.param_groups, schedules, strict=True)
             if values
         ]
         for group in groups:

@@ -1,7 +1,7 @@
 """What a user's objects hold at one moment, to tell what a call has changed and to undo that."""
 
 import inspect
-import itertools
+import operator
 import random
 import re
 import sys
@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Number
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -177,7 +177,12 @@ def _content(value: Any) -> Any:
         return value.get_state()
     if isinstance(value, np.ndarray) and value.flags.writeable and value.nbytes <= MOST_BYTES:
         return value.copy()
-    return repr(value) if isinstance(value, itertools.count) else None
+    # An iterator's progress can be told, though not undone.
+    if isinstance(value, GeneratorType) and value.gi_frame:
+        return [each for each in value.gi_frame.f_locals.values() if isinstance(each, _ATOMS)]
+    if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+        return repr(value), operator.length_hint(value)
+    return None
 
 
 def _set_content(value: Any, content: Any) -> None:
@@ -185,7 +190,7 @@ def _set_content(value: Any, content: Any) -> None:
         value[...] = content
     elif isinstance(value, np.random.Generator):
         value.bit_generator.state = content
-    elif not isinstance(value, itertools.count):
+    elif not isinstance(value, Iterator):
         (value.setstate if hasattr(value, "setstate") else value.set_state)(content)
 
 

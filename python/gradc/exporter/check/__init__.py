@@ -1,7 +1,7 @@
 """Compares an export with eager PyTorch, on other inputs and weights than those that it was traced with."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -35,13 +35,19 @@ class _Difference:
     title: str
     name: str
     wanted: Tensor
-    excess: float
+    error: float
+    allowed: float
     description: str
+
+    def is_explained_by(self, spread: float) -> bool:
+        """`spread` is how far other rounding moves PyTorch's value. An exploding gradient has not one sure digit."""
+        return self.error <= self.allowed + _SLACK * spread or spread > max(1, norm(self.wanted) / 2)
 
 
 def check_export(job: Job) -> None:
     """Raises ExportError at the first value that differs by more than rounding explains."""
-    model = job.compile(noise.in_graph(job.document))
+    document = noise.in_graph(job.document)
+    model = job.compile(document | {"wrt": job.differentiated} if "wrt" in document else document)
     failure: BaseException | None = None
     for disturbance in Disturbance:
         try:
@@ -63,9 +69,10 @@ def check_export(job: Job) -> None:
     ) from failure
 
 
-def _events(trial: Trial) -> Iterator[tuple[int, Event]]:
+def _events(trial: Trial) -> Generator[tuple[int, Event], None, None]:
     try:
-        yield from enumerate(trial.events())
+        with closing(trial.events()) as events:
+            yield from enumerate(events)
     except ExportError:
         raise
     except Exception as error:
@@ -91,10 +98,16 @@ def _first_difference(job: Job, model: Model, disturbance: Disturbance, seed: in
 
     if not differences:
         return None
+    if all(x.is_cpu for x in (*job.state().values(), *job.examples.values())):
+        for each, spread in _spreads(differences, Trial(job, disturbance, seed)):
+            if spread > each.allowed:
+                each.description = "is not the same even in PyTorch, when the call is repeated with the same seed"
+                return each
     real_draws = trial.kernels.lacks_stand_in or "random.calls" in model.state_dict(training=True)
     for rounding in range(1, 1 + (_REPLAYS_WITH_DRAWS if real_draws else _REPLAYS)):
         if differences:
-            differences = _unexplained(differences, Trial(job, disturbance, seed, rounding, real_draws))
+            spreads = _spreads(differences, Trial(job, disturbance, seed, rounding, real_draws))
+            differences = [each for each, spread in spreads if not each.is_explained_by(spread)]
     return differences[0] if differences else None
 
 
@@ -121,25 +134,25 @@ def _differences(index: int, event: Event, results: Tensors, tolerance: float) -
         # Where PyTorch gives NaN, any value will do.
         error = distance(got, wanted, skip_nan=True)
         if error > allowed:
-            yield _Difference(index, event.title, name, wanted.clone(), error - allowed, _describe(got, wanted))
+            yield _Difference(index, event.title, name, wanted.clone(), error, allowed, _describe(got, wanted))
 
 
 def _describe(got: Tensor, wanted: Tensor) -> str:
     if got.shape != wanted.shape or got.dtype != wanted.dtype:
         return f"is {got.dtype}{list(got.shape)}, and not {wanted.dtype}{list(wanted.shape)}"
     gaps = (got.double() - wanted.double()).abs().nan_to_num(math.inf).masked_fill((got == wanted) | wanted.isnan(), 0)
-    place = [int(each) for each in torch.unravel_index(gaps.argmax(), gaps.shape)]
-    return f"has {got[tuple(place)].item():.6g}{f' at {place}' if place else ''}, and not {wanted[tuple(place)].item():.6g}"
+    place = tuple(int(each) for each in torch.unravel_index(gaps.argmax(), gaps.shape))
+    where = f" at {list(place)}" if place else ""
+    return f"has {got[place].item():.6g}{where}, and not {wanted[place].item():.6g}"
 
 
-def _unexplained(differences: list[_Difference], replay: Trial) -> list[_Difference]:
-    """Those that are far larger than the replay's own differences from the first run."""
-    left = []
+def _spreads(differences: list[_Difference], replay: Trial) -> list[tuple[_Difference, float]]:
+    """How far each value is in the replay from what PyTorch gave at first."""
+    spreads = []
     with closing(_events(replay)) as events:
         for index, event in events:
-            for each in (each for each in differences if each.event == index):
-                if each.excess > _SLACK * distance(event.results[each.name].cpu(), each.wanted, skip_nan=True):
-                    left.append(each)
+            due = (each for each in differences if each.event == index)
+            spreads += [(each, distance(event.results[each.name].cpu(), each.wanted, skip_nan=True)) for each in due]
             if index == differences[-1].event:
                 break
-    return left
+    return spreads

@@ -25,10 +25,11 @@ class Disturbance(Enum):
             return _rows_moved(x, call)
         if (x == x.flatten()[0]).all():
             return (float(x.flatten()[0]) or 1.0) * (0.95 - 0.9 * _uniform(x, generator))
-        if _is_discrete(x):
+        if ((x == x.min()) | (x == x.max())).all() and _is_discrete(x):
             return _rows_moved(x, call)
         # A mixture stays between the least and the largest element.
-        return torch.lerp(_rows_moved(x, call), x.flatten().flip(0).view(x.shape), 0.3 * _uniform(x, generator))
+        mixed = torch.lerp(_rows_moved(x, call), x.flatten().flip(0).view(x.shape), 0.3 * _uniform(x, generator))
+        return _ordered_as(x, mixed)
 
     def weight(self, x: Tensor, is_parameter: bool, generator: torch.Generator) -> Tensor:
         """Signs stay, and so do the masks, tables and counters among the buffers."""
@@ -42,7 +43,7 @@ class Disturbance(Enum):
             return (
                 (_uniform(x, generator) - 0.3) * 0.2 / x[0].numel() ** 0.5 if x.ndim else 0.1 * _uniform(x, generator)
             )
-        return x * _uniform(x, generator).mul_(-0.1 if self is Disturbance.BOLD else -0.02).add_(1)
+        return _ordered_as(x, x * _uniform(x, generator).mul_(-0.1 if self is Disturbance.BOLD else -0.02).add_(1))
 
 
 def _uniform(like: Tensor, generator: torch.Generator) -> Tensor:
@@ -51,6 +52,12 @@ def _uniform(like: Tensor, generator: torch.Generator) -> Tensor:
 
 def _is_discrete(x: Tensor) -> bool:
     return bool((x == x.round()).all())
+
+
+def _ordered_as(x: Tensor, fresh: Tensor) -> Tensor:
+    """The bounds of bins stay sorted."""
+    ascends = x.ndim > 0 and bool((x[..., 1:] >= x[..., :-1]).all()) and bool((x[..., 0] < x[..., -1]).any())
+    return fresh.sort().values if ascends else fresh
 
 
 def _rows_moved(x: Tensor, call: int) -> Tensor:

@@ -24,7 +24,7 @@ _LOOSE_BITS = {
 
 
 class Kernels(TorchDispatchMode):  # type: ignore[misc]
-    """With a `rounding` other than 0, every result is rounded in another way. With `real_draws`, none has a stand-in."""
+    """Each `rounding` but 0 rounds every result in another way. With `real_draws`, no draw has a stand-in."""
 
     def __init__(self, rounding: int, real_draws: bool) -> None:
         super().__init__()

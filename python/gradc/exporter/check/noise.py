@@ -1,6 +1,6 @@
 """Random numbers are not PyTorch's, so for the check both sides take the same fixed stand-ins for their draws.
 
-A draw of zeros and ones becomes its mean, which turns dropout off. Other draws are patterns of their shape.
+A draw of zeros and ones becomes a number near its mean, so dropout only scales. Other draws are patterns of a shape.
 """
 
 import itertools
@@ -17,11 +17,9 @@ Op = Callable[..., Any]
 """Calls an op by its name, in PyTorch or in a graph."""
 
 _PRIME = 4093
-_DROPOUT_RATES = {
-    **dict.fromkeys(("dropout", "dropout1d", "dropout2d", "dropout3d"), "p"),
-    **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), "dropout"),
-    "scaled_dot_product_attention": "dropout_p",
-}
+_DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+_DRAWS = ("bernoulli", "rand", "uniform", "randn", "normal", "randint", "randperm")
 
 
 def _uniform(op: Op, like: Any) -> Any:
@@ -37,7 +35,8 @@ def _stand_in(op: Op, kind: str, like: Any, arguments: Mapping[str, Any]) -> Any
     if kind == "bernoulli":
         chance = arguments.get("p")
         chance = arguments["input"] if chance is None else chance
-        return op("type_as", op("mul", op("ones_like", like, dtype=torch.float64), chance), like)
+        chance = op("mul", op("ones_like", like, dtype=torch.float64), chance)
+        return op("type_as", op("mul", chance, op("add", op("mul", chance, -0.5), 1.5)), like)
     if kind in ("rand", "uniform"):
         start, width = arguments.get("from", 0), arguments.get("to", 1) - arguments.get("from", 0)
     elif kind in ("randn", "normal"):
@@ -82,19 +81,36 @@ def in_graph(document: Mapping[str, Any]) -> dict[str, Any]:
         return str(nodes[-1]["name"])
 
     for node in document.get("nodes", []):
-        name, args = node["op"], node["args"]
-        if name in _DROPOUT_RATES:
-            arguments = _arguments(node)
-            rate = arguments.get(_DROPOUT_RATES[name], 0.5 if name.startswith("dropout") else 0)
-            if 0 < rate < 1 and arguments.get("training", arguments.get("train", True)):
-                node = node | {"args": [], "kwargs": arguments | {_DROPOUT_RATES[name]: 0}}
-        elif _kind(name) in ("bernoulli", "rand", "uniform", "randn", "normal", "randint", "randperm"):
+        name = node["op"]
+        if name in (*_DROPOUTS, *_RECURRENT, "scaled_dot_product_attention"):
+            node = _without_dropout(op, node)
+        elif _kind(name) in _DRAWS:
             # Only the shape of the draw is read, so it is never made.
-            like = op(name, *args, **node.get("kwargs", {}))
-            result = _stand_in(op, _kind(name), like, _arguments(node))
-            node = {"name": node["name"], "op": "detach", "args": [result]}
+            like = op(name, *node["args"], **node.get("kwargs", {}))
+            node = {"name": node["name"], "op": "detach", "args": [_stand_in(op, _kind(name), like, _arguments(node))]}
         nodes.append(node)
     return {**document, "nodes": nodes} if "nodes" in document else dict(document)
+
+
+def _without_dropout(op: Op, node: dict[str, Any]) -> dict[str, Any]:
+    """Scales an operand by what PyTorch's dropout makes of the stand-in for `bernoulli`."""
+    name, arguments = node["op"], _arguments(node)
+    key = "p" if name in _DROPOUTS else "dropout" if name in _RECURRENT else "dropout_p"
+    rate = arguments.get(key, 0.5 if name in _DROPOUTS else 0)
+    if not 0 < rate < 1 or not arguments.get("training", arguments.get("train", True)):
+        return node
+    if name in _RECURRENT:
+        # Each layer but the first has dropout before its input weights, which come first in each direction.
+        weights, directions = arguments["params"], 1 + bool(arguments["bidirectional"])
+        count = len(weights) // arguments["num_layers"] // directions
+        arguments["params"] = [
+            op("mul", each, 1 + rate / 2) if place % count == 0 and place >= count * directions else each
+            for place, each in enumerate(weights)
+        ]
+    else:
+        scaled = "input" if name in _DROPOUTS else "value"
+        arguments[scaled] = op("mul", arguments[scaled], 1 + rate / 2)
+    return node | {"args": [], "kwargs": arguments | {key: 0}}
 
 
 def _arguments(node: Mapping[str, Any]) -> dict[str, Any]:

@@ -67,7 +67,7 @@ def _line_that_makes(change: Change, call: Callable[[], object]) -> sources.Line
 
 
 class _Unknown:
-    """Takes part in anything that only makes another such value, as a count or a log does, and fails where it is read."""
+    """Can be counted with or logged to, which gives another such value. It fails where it is read."""
 
     def _absorb(self, *args: Any, **kwargs: Any) -> "_Unknown":
         return self

@@ -1,6 +1,6 @@
 """The calls that the check makes in eager PyTorch, and what each gives."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -44,7 +44,7 @@ class Trial:
         self._last: dict[str, tuple[Tensors, set[str]]] = {}
         self.kernels = Kernels(rounding, real_draws)
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Generator[Event, None, None]:
         """An event's tensors hold until the next."""
         job = self._job
         with job.on_copies():
@@ -81,7 +81,8 @@ class Trial:
             yield self._state(title)
 
     def _call(self, kind: str, inputs: Tensors) -> Tensors:
-        return self._job.forward(inputs, contract=True) if kind == "forward" else self._job.gradients(inputs)
+        job = self._job
+        return job.forward(inputs, contract=True) if kind == "forward" else job.gradients(inputs, job.differentiated)
 
     def _fresh(self, example: Tensor) -> Tensor:
         fresh = self._disturbance.input(example, sum(self._calls.values()), self._generator)
