@@ -22,9 +22,9 @@ _SAFE_VIEWS = {
 }
 
 
-def storages_of(node: fx.Node) -> set[torch.UntypedStorage]:
+def _storages_of(node: fx.Node) -> set[torch.UntypedStorage]:
     examples = pytree.tree_leaves(node.meta.get("val"))
-    return {each.untyped_storage() for each in examples if isinstance(each, Tensor) and each.layout == torch.strided}
+    return {torch.func.debug_unwrap(each).untyped_storage() for each in examples if isinstance(each, Tensor)}
 
 
 def _hides_an_alias(node: fx.Node) -> bool:
@@ -32,7 +32,7 @@ def _hides_an_alias(node: fx.Node) -> bool:
     return (
         isinstance(op, OpOverload)
         and not any(argument.alias_info for argument in op._schema.arguments)
-        and any(storages_of(node) & storages_of(operand) for operand in node.all_input_nodes)
+        and any(_storages_of(node) & _storages_of(operand) for operand in node.all_input_nodes)
         and op.has_kernel_for_dispatch_key(COMPOSITE)
     )
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import BackwardCFunction
 
 _library = torch.library.Library("gradc", "DEF")
 
@@ -43,8 +44,30 @@ def is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point()
 
 
-def autograd_grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -> tuple[Tensor, ...]:
-    """`torch.autograd.grad`, whose result is zero for an input that the outputs do not depend on."""
+def _history(tensors: list[Tensor]) -> set[Any]:
+    """The nodes of PyTorch's own backward graph."""
+    found, waiting = set(), [each.grad_fn for each in tensors]
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in found:
+            found.add(node)
+            waiting += [each for each, _ in node.next_functions]
+    return found
+
+
+def leaves_behind(*tensors: Tensor) -> list[Tensor]:
+    return [node.variable for node in _history(list(tensors)) if hasattr(node, "variable")]
+
+
+def _unused(outputs: list[Tensor], inputs: list[Tensor]) -> list[bool]:
+    history, reached = _history(outputs), {id(each) for each in (*outputs, *leaves_behind(*outputs))}
+    # The history of a custom Function leads to the tensors that the module has, and not to their stand-ins.
+    known = not any(isinstance(node, BackwardCFunction) for node in history)
+    return [known and x.requires_grad and id(x) not in reached and x.grad_fn not in history for x in inputs]
+
+
+def autograd_grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options: Any) -> tuple[Tensor | None, ...]:
+    """`torch.autograd.grad`."""
     outputs, inputs = listed(outputs), listed(inputs)
     weights = [None] * len(outputs) if grad_outputs is None else listed(grad_outputs)
 
@@ -58,4 +81,7 @@ def autograd_grad(outputs: Any, inputs: Any, grad_outputs: Any = None, **options
             totals = [torch.stack(each) for each in zip(*rows, strict=True)]
         else:
             totals = gradients(*weights)
-        return tuple(total if options.get("create_graph") else total.detach() for total in totals)
+        totals = [total if options.get("create_graph") else total.detach() for total in totals]
+    if options.get("allow_unused") and not options.get("materialize_grads"):
+        return tuple(None if unused else x for x, unused in zip(totals, _unused(outputs, inputs), strict=True))
+    return tuple(totals)

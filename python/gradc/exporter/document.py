@@ -15,7 +15,7 @@ from gradc.exporter.functions import INSTEAD_OF_A_HOOK
 from gradc.exporter.nodes import Nodes, Value, plain
 from gradc.exporter.optimizers import Optimization
 from gradc.exporter.signature import Signature
-from gradc.exporter.sources import Line, explaining, line_of, refusal
+from gradc.exporter.sources import Line, explaining, line_reading, refusal
 from gradc.exporter.state import State, describe
 from gradc.exporter.task import Task
 from gradc.exporter.traced_call import Request
@@ -41,6 +41,9 @@ class Exporter:
         if not callable(module):
             raise TypeError(f"export takes a module or a function, but was given {type(module).__name__}")
         module = module if isinstance(module, nn.Module) else _Function(module)
+        for name, each in module.named_modules(prefix="self"):
+            if type(each).__name__ == "RecursiveScriptModule":
+                raise ExportError(f"`{name}` is TorchScript; export the module that it was made from")
         self.has_loss = loss is True or callable(loss)
         self.signature = Signature(module, [args] if isinstance(args, Tensor) else args, kwargs or {}, target)
         self.task = Task(module, loss if callable(loss) else None, self.signature)
@@ -159,7 +162,7 @@ class Exporter:
                         f"the optimizer has taken steps, but none for '{inputs[-1].name}'; make a new one"
                     )
             elif spec.kind == InputKind.CONSTANT_TENSOR:
-                tensor, line = tensor_of(program, spec.target), next(map(line_of, node.users), None)
+                tensor, line = tensor_of(program, spec.target), line_reading(node)
                 inputs.append(self.state.read(tensor, spec.target, line) if node in needed else None)
             else:
                 raise ExportError(f"the module holds a {spec.kind.name.lower()}, which cannot be exported")

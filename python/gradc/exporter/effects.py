@@ -11,7 +11,7 @@ from torch._subclasses.fake_tensor import is_fake
 
 from gradc.exporter import autograd
 from gradc.exporter.leftovers import tensors_in
-from gradc.exporter.sources import line_of, refusal
+from gradc.exporter.sources import DEPENDS_ON_DATA, line_of, line_reading, refusal
 from gradc.exporter.watcher import Watcher
 
 
@@ -23,10 +23,15 @@ class Slot:
     attribute: str
     target: str
     tensor: Tensor
-    """The user's. In a trace, the attribute holds a fake one."""
+    """The user's, for which torch.export puts a fake one."""
 
     def read(self) -> Any:
         return getattr(self.owner, self.attribute, None)
+
+    def write(self, tensor: Tensor) -> None:
+        """Past the checks and hooks of an assignment."""
+        members = self.owner._parameters if self.attribute in self.owner._parameters else self.owner._buffers
+        members[self.attribute] = tensor
 
     @property
     def name(self) -> str:
@@ -103,15 +108,20 @@ class Effects:
                     instead = f"Write `{slot.attribute}.copy_(...)` in place of the assignment."
                     raise refusal(what, self._watcher.origin_of(value), instead)
 
-    def kept(self, ignored: Collection[Tensor] = ()) -> list[tuple[str, Tensor]]:
-        """The tensors that were stored or written, and are not the state's."""
-        state = [*self._traced.values(), *(slot.tensor for slot in self._traced), *ignored]
-        known = {id(self._watcher.current(each)) for each in state}
+    def kept(self, assigned: Mapping[Slot, Tensor]) -> list[tuple[str, Tensor]]:
+        """The tensors outside the state that were stored or written, or that were a buffer before its assignment."""
+        former = {id(self._held[slot]) for slot in assigned if slot.read() is not self._held[slot]}
+        state = {id(held) for held in self._held.values()} - former
+        # With an alias in the slot, the search finds the new value only where something else holds it too.
+        for slot, value in assigned.items():
+            if id(self._held[slot]) in former:
+                slot.write(value.detach())
+                state.add(id(slot.read()))
         return [
             (path, tensor)
             for path, tensor in self._fakes()
-            if id(self._watcher.current(tensor)) not in known
-            and (id(tensor) not in self._versions or self.is_written(tensor))
+            if id(tensor) not in state
+            and (id(tensor) in former or id(tensor) not in self._versions or self.is_written(tensor))
         ]
 
 
@@ -141,6 +151,9 @@ def require_no_carried_state(
     the trace that differ between calls.
     """
     needed = _behind(graph.output_node())
+    for node in graph.nodes:
+        if node in needed and node.target in (torch.ops.aten.item.default, torch.ops.aten._local_scalar_dense.default):
+            raise refusal("forward computes with a Python number that it took from a tensor", line_of(node), DEPENDS_ON_DATA)
     for node in graph.find_nodes(op="call_function", target=autograd.carried):
         number = node.args[1]
         if node in needed and (
@@ -152,6 +165,6 @@ def require_no_carried_state(
         ):
             raise refusal(
                 f"forward keeps a tensor in `{paths[number]}`, and the next call reads it",
-                next(filter(None, map(line_of, node.users)), None),
+                line_reading(node),
                 "Make it a buffer, with register_buffer and a first value of its shape, or pass it in and return it.",
             )

@@ -1,12 +1,12 @@
 """Which line of the user's led to a node or an error. PyTorch notes only the lines of methods called `forward`."""
 
-import contextlib
 import inspect
 import linecache
 import os
 import re
 import traceback
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -19,7 +19,7 @@ from gradc.errors import ExportError
 
 Line = tuple[str, int] | None
 
-_LIBRARIES = (*(os.path.dirname(file) + os.sep for file in (torch.__file__, errors.__file__)), contextlib.__file__)
+_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, errors.__file__))
 
 DEPENDS_ON_DATA = (
     "Control flow, sizes and Python numbers cannot depend on the data. Keep the value a tensor: choose with "
@@ -30,8 +30,10 @@ DEPENDS_ON_DATA = (
 def _first_of_the_users(frames: Iterable[tuple[FrameType, int]]) -> Line:
     for frame, number in frames:
         file = frame.f_code.co_filename
-        # The tracer wraps the module in a lambda that it makes from a string.
-        if not file.startswith(_LIBRARIES) and (file != "<string>" or "__name__" in frame.f_globals):
+        # The tracer wraps the module in a lambda that it makes from a string, in no module.
+        module = frame.f_globals.get("__name__")
+        is_glue = module in ("contextlib", "functools", "copy") or (file == "<string>" and not module)
+        if not is_glue and not file.startswith(_LIBRARIES):
             return file, number
     return None
 
@@ -48,6 +50,11 @@ def noting(line: Line) -> Any:
 def line_of(node: fx.Node) -> Line:
     line: Line = node.meta.get("custom", {}).get("line")
     return line
+
+
+def line_reading(node: fx.Node) -> Line:
+    """The first that uses its value."""
+    return next(filter(None, (line_of(user) or line_reading(user) for user in node.users)), None)
 
 
 def cite(line: Line) -> str:
@@ -72,7 +79,7 @@ def refusal(what: str, line: Line, instead: str) -> ExportError:
 
 def depends_on_data(error: Exception) -> bool:
     # PyTorch's names for numbers that it cannot know are u0, u1 and, for floats, zuf0.
-    signs = r"\b(u|zuf)\d+\b|data.dependent|_local_scalar_dense|\.numpy\(\)|data pointer|Sym(Int|Float|Bool)'"
+    signs = r"\b(u|zuf)\d+\b|data.dependent|_local_scalar_dense|\.numpy\(\)|data pointer|data is not allocated|Sym(Int|Float|Bool)'"
     return (
         isinstance(error, GuardOnDataDependentSymNode)
         or type(error).__name__ in ("DataDependentOutputException", "DynamicOutputShapeException")
@@ -92,7 +99,7 @@ def explain(error: Exception) -> ExportError:
     return explained
 
 
-@contextlib.contextmanager
+@contextmanager
 def explaining() -> Iterator[None]:
     try:
         yield

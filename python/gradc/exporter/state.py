@@ -91,7 +91,7 @@ class State:
     def constant(self, tensor: Tensor, name: str = "constant") -> Value:
         if id(tensor) in self.by_identity:
             return self.by_identity[id(tensor)]
-        describe(tensor, name)
+        describe(tensor, _own_name(name))
         with unset_fake_temporarily():
             tensor = tensor.detach().cpu().contiguous()
             key = (tensor.dtype, tensor.shape, tensor.flatten().clone().view(torch.uint8).numpy().tobytes())

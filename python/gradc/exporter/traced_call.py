@@ -10,8 +10,8 @@ from torch._subclasses.fake_tensor import is_fake
 
 from gradc.errors import ExportError
 from gradc.exporter import autograd
-from gradc.exporter.effects import Effects, slots_of
-from gradc.exporter.leftovers import tensors_in
+from gradc.exporter.effects import Effects, Slot, slots_of
+from gradc.exporter.leftovers import known_by_identity, tensors_in
 from gradc.exporter.nests import Nest
 from gradc.exporter.sources import refusal
 from gradc.exporter.task import Task
@@ -42,6 +42,8 @@ class Findings:
     """The paths of the other tensors that the call left in Python objects."""
     replaced: list[int] = field(default_factory=list)
     """The places among those of the ones that a second call changed again."""
+    may_carry: bool = False
+    """Whether the call may have left anything of its data for the next."""
 
 
 class TracedCall(Task):
@@ -50,6 +52,7 @@ class TracedCall(Task):
         super().__init__(task.module, task.loss, task.signature)
         self.request, self.twice, self.findings = request, twice, Findings()
         self._slots = slots_of(self)
+        self._compared = known_by_identity(self.roots())
         self._switches = request.evaluates and any(each.training for each in self.modules() if each is not self)
 
     def roots(self) -> dict[str, Any]:
@@ -61,11 +64,22 @@ class TracedCall(Task):
         return [slot.tensor for slot in self._slots if slot.target in self.request.trained]
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        """torch.export swaps fake tensors into the attributes alone. A list or a closure still has the user's, which
+        the watcher swaps as they reach an op. Where the module may compare the two, the attribute gets the user's."""
         watcher = Watcher(self.trained(), self.request.differentiated)
         traced = {slot: slot.read() for slot in self._slots}
-        # torch.export swaps the attributes alone, so a list or a closure still has the user's tensor.
-        for slot, tensor in traced.items():
-            watcher.substitute(slot.tensor, tensor)
+        try:
+            for slot, tensor in traced.items():
+                watcher.substitute(slot.tensor, tensor)
+                vars(tensor).update(vars(slot.tensor) | vars(tensor))
+                if id(slot.tensor) in self._compared:
+                    slot.write(slot.tensor)
+            return self._results(watcher, traced, tensors)
+        finally:
+            for slot, tensor in traced.items():
+                slot.write(tensor)
+
+    def _results(self, watcher: Watcher, traced: dict[Slot, Tensor], tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         # An override of train() may merge weights. Traced, it follows their training, and leaves the user's alone.
         if self._switches:
             with watching(watcher), watcher.working_on_copies(traced.values()):
@@ -79,11 +93,12 @@ class TracedCall(Task):
                 what = "forward reshapes an argument, a parameter or a buffer in place"
                 raise refusal(what, watcher.origin_of(tensor), "Use the op that returns a new tensor.")
         assigned = effects.assigned()
-        kept = effects.kept(ignored=assigned.values())
+        kept = effects.kept(assigned)
         self.findings.assigned = [slot.target for slot in assigned]
         self.findings.kept = [path for path, _ in kept]
+        self.findings.may_carry = bool(kept) or watcher.made_numbers
         if not self.twice:
-            return *outputs, *(each.detach() for each in assigned.values())
+            return *outputs, *(each.detach().clone() for each in assigned.values())
 
         for number, (_, tensor) in enumerate(kept):
             watcher.substitute(watcher.current(tensor), autograd.carried(watcher.current(tensor), number))

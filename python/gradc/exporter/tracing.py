@@ -124,7 +124,7 @@ def trace(
         ]
         writes = gradient_flow.keep_gradients(program.graph_module, has_gradient)
         require_writable([(spec, line) for spec, line in zip(specs, writes, strict=True) if line])
-        if call.findings.kept:
+        if call.findings.may_carry:
             _require_calls_alike(task, request)
         program = _functionalised(program)
 

@@ -54,18 +54,6 @@ def _require_dense(value: Any) -> None:
         raise refusal(what, None, "Use a plain one, such as to_dense() gives before you export.")
 
 
-def _leaves_behind(tensor: Tensor) -> Iterator[Tensor]:
-    """The tensors that a gradient of `tensor` would reach."""
-    seen, waiting = set(), [tensor.grad_fn]
-    while waiting:
-        node = waiting.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            waiting += [each for each, _ in node.next_functions]
-            if hasattr(node, "variable"):
-                yield node.variable
-
-
 class Watcher(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, trained: Collection[Tensor], differentiated: bool) -> None:
         """Unless the trace is `differentiated`, what only affects gradients is let be."""
@@ -95,6 +83,11 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         """The line that computed it."""
         return self._origins.get(id(self.current(tensor)), (None, None))[1]
 
+    @property
+    def made_numbers(self) -> bool:
+        """Whether the module took a Python number from a tensor, as `item()` does."""
+        return any(not isinstance(each, Tensor) for each, _ in self._origins.values())
+
     def refuse_derivatives(self, error: ExportError) -> None:
         """Raises `error` now, or else once the module differentiates."""
         if self._differentiated:
@@ -113,7 +106,7 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         leaves, structure = pytree.tree_flatten((args, kwargs or {}))
         try:
             with sources.noting(line):
-                operands = [self._operand(each) if isinstance(each, Tensor) else each for each in leaves]
+                operands = [self._operand(each) for each in leaves]
                 if any(given is not operand for given, operand in zip(leaves, operands, strict=True)):
                     args, kwargs = pytree.tree_unflatten(operands, structure)
                 result = self._call(func, args, kwargs or {})
@@ -129,8 +122,12 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         self._last_uniform = result if func is torch.rand and result.ndim == 0 else None
         return next((given for given, operand in zip(leaves, operands, strict=True) if operand is result), result)
 
-    def _operand(self, tensor: Tensor) -> Tensor:
-        tensor = self.current(tensor)
+    def _operand(self, given: Any) -> Any:
+        if isinstance(given, slice):
+            return slice(*map(self._operand, (given.start, given.stop, given.step)))
+        if not isinstance(given, Tensor):
+            return given
+        tensor = self.current(given)
         if id(tensor) in self._copied_on_use:
             with torch.enable_grad():
                 self.substitute(tensor, tensor.clone())
@@ -142,13 +139,16 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
         for each in operands if self._trained else ():
             if isinstance(each, Tensor) and not is_fake(each) and each.grad_fn:
                 passed_on = any(autograd.is_float(x) and x.requires_grad for x in pytree.tree_leaves(result))
-                if passed_on and any(id(leaf) in self._trained for leaf in _leaves_behind(each)):
+                if passed_on and any(id(leaf) in self._trained for leaf in autograd.leaves_behind(each)):
                     what = "forward reads a tensor that was computed from a trained parameter before the call"
                     raise refusal(what, None, "Compute it in forward, or make it a constant with detach().clone().")
 
     def _call(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if func.__name__ == "_set_grad_enabled":
             self.recording = args[0]
+            # The tracer would move what follows into a subgraph, whose nodes lose their lines.
+            with torch._C.DisableTorchFunction():
+                return func(*args)
         if func is torch.autograd.grad:
             if self._against_derivatives:
                 raise self._against_derivatives
