@@ -236,6 +236,17 @@ def test_exploding_gradients_and_dropout_between_recurrent_layers_pass():
         assert export(module, x=torch.randn(steps, 2, 4) * 0.1, loss=lambda y: loss(y[0])).compile().inputs["apply"]
 
 
+def test_a_cache_that_grows_passes():
+    def body(self, y):
+        if len(self.table) < len(y):
+            self.table = torch.arange(len(y)).cos()
+        return y * self.table[:, None]
+
+    module, x = Net(body), torch.randn(5, 4)
+    module.register_buffer("table", torch.ones(2), persistent=False)
+    assert_close(export(module).compile().forward(x), module(x))
+
+
 def test_bounds_stay_sorted():
     module = Net(lambda self, y, bounds: y + torch.bucketize(y, self.bounds) + torch.bucketize(y, bounds))
     module.register_buffer("bounds", torch.linspace(-1, 1, 300))

@@ -88,7 +88,7 @@ class Job:
         try:
             return Model(command.run("plugin", path.name, f"--target={target}", folder=path.parent), Convention(), None)
         except CompileError as error:
-            raise ExportError(f"the exported graph does not compile:\n{error}") from None
+            raise ExportError(f"the exported graph does not compile, and so cannot be checked:\n{error}") from None
 
     @contextmanager
     def on_copies(self) -> Iterator[None]:
@@ -109,9 +109,17 @@ class Job:
             yield
 
     def state(self) -> Tensors:
-        """The tensors that the module now holds for the graph's parameters and buffers."""
-        targets = reversed(self._exporter.state.by_target.items())
-        return {value.name: attrgetter(target)(self.task) for target, value in targets}
+        """The tensors that the module now holds for the graph's parameters and buffers.
+
+        A cache that has grown is left out, since the graph computes it in each call.
+        """
+        state = self._exporter.state
+        held = {value: attrgetter(target)(self.task) for target, value in reversed(state.by_target.items())}
+        return {
+            value.name: now
+            for value, first in state.tensors.items()
+            if (now := held.get(value)) is not None and (now.shape, now.dtype) == (first.shape, first.dtype)
+        }
 
     def forward(self, inputs: Tensors, contract: bool) -> Tensors:
         """The module must be in eval mode. If `contract`, Jacobians and Hessians are as `contracted` gives them."""

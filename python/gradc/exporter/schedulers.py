@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from gradc.errors import ExportError
 from gradc.exporter.copies import on_copies
 from gradc.exporter.sources import source_of_error
 
-Schedulers = LRScheduler | Sequence[LRScheduler] | bool | None
+Schedulers: TypeAlias = LRScheduler | Sequence[LRScheduler] | bool | None
 Series = NDArray[np.float64]
 
 _USUAL_STEPS, _MOST_STEPS = 100_000, 4_000_000
@@ -49,7 +49,7 @@ class Scheduling:
     """The schedulers take a step, in turn, after every `interval` updates."""
 
     def __init__(self, optimizer: Optimizer, given: Schedulers, interval: int, steps: int | None) -> None:
-        self.schedulers = list(given) if isinstance(given, list | tuple) else [given] if given else []
+        self.schedulers: list[Any] = list(given) if isinstance(given, list | tuple) else [given] if given else []
         self._optimizer, self.interval, self._steps = optimizer, interval, steps
         if not isinstance(interval, int) or interval < 1:
             raise ValueError(f"scheduler_interval must be a whole number of at least 1, but is {interval!r}")

@@ -80,7 +80,8 @@ def _events(trial: Trial) -> Generator[tuple[int, Event], None, None]:
 
 
 def _first_difference(job: Job, model: Model, disturbance: Disturbance, seed: int) -> _Difference | None:
-    trial, differences = Trial(job, disturbance, seed), []
+    trial = Trial(job, disturbance, seed)
+    differences: list[_Difference] = []
     model.reset()
     with closing(_events(trial)) as events:
         for index, event in events:

@@ -99,7 +99,7 @@ def _median(x: Tensor, dim: int, keepdim: bool = False) -> Any:
     return _kthvalue(x, (x.shape[dim] + 1) // 2, dim, keepdim)
 
 
-_IN_STABLE_ORDER = {
+_IN_STABLE_ORDER: dict[Any, Any] = {
     aten.sort.default: _sort,
     aten.sort.stable: _sort,
     aten.topk.default: _topk,

@@ -110,7 +110,7 @@ def _without_dropout(op: Op, node: dict[str, Any]) -> dict[str, Any]:
     else:
         scaled = "input" if name in _DROPOUTS else "value"
         arguments[scaled] = op("mul", arguments[scaled], 1 + rate / 2)
-    return node | {"args": [], "kwargs": arguments | {key: 0}}
+    return {**node, "args": [], "kwargs": {**arguments, key: 0}}
 
 
 def _arguments(node: Mapping[str, Any]) -> dict[str, Any]:

@@ -98,9 +98,8 @@ class Trial:
         return Event("load", "", state, {})
 
     def _state(self, title: str) -> Event:
-        return Event(
-            "state", f"the state after {title}", {}, {name: x.detach() for name, x in self._job.state().items()}
-        )
+        state = {name: x.detach() for name, x in self._job.state().items()}
+        return Event("state", f"the state after {title}", {}, state)
 
     def _update(self, done: int) -> Event:
         """Both sides take PyTorch's gradients, since Adam makes a whole step of a rounding error. It is then undone."""
