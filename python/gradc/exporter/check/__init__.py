@@ -56,8 +56,8 @@ def check_export(job: Job) -> None:
             if found and _first_difference(job, model, disturbance, seed=2):
                 raise ExportError(
                     f"the graph differs from eager PyTorch in {found.title}: '{found.name}' {found.description}\n"
-                    "The module does something that its trace does not show, such as keeping a value in Python from "
-                    "call to call, or taking another path while it is traced. check=False skips this comparison."
+                    "The module may keep a value in Python from call to call, or take another path while it is traced. "
+                    "If it does not, this is a bug in gradc. check=False skips this comparison."
                 )
             return
         except _Unsuitable as error:

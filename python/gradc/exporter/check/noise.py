@@ -119,4 +119,4 @@ def _arguments(node: Mapping[str, Any]) -> dict[str, Any]:
         [each.name for each in overload.parameters if each.default is None] for overload in library()[node["op"]]
     )
     names = next(each for each in overloads if len(each) == len(node["args"]))
-    return dict(zip(names, node["args"], strict=True)) | node.get("kwargs", {})
+    return dict(zip(names, node["args"], strict=True), **node.get("kwargs", {}))
