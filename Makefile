@@ -11,8 +11,12 @@ deb_packages := dpkg-dev file
 lint_packages := clang-format-22 clang-tidy-22 git
 
 venv := build/venv
-pip := $(venv)/bin/pip install --quiet --disable-pip-version-check
+# The first has the oldest PyTorch that the exporter supports, and this one the newest.
+newest_venv := build/venv-newest
+pip_options := --quiet --disable-pip-version-check
 gradc := build/bin/gradc
+package_options = $(pip_options) --no-build-isolation --no-deps --config-settings build-dir=build/python \
+  --config-settings cmake.define.GRADC_COMMAND=$(abspath $(gradc)) --config-settings cmake.define.CMAKE_CXX_COMPILER=clang++-22
 # For `make bench`: a Python that has the packages of bench/environment.yml, and options for bench/compare.py.
 PEERS_PYTHON := build/peers/bin/python
 BENCH_OPTIONS :=
@@ -31,7 +35,7 @@ offer_llvm = { apt-cache show clang-22 > /dev/null 2>&1 || ! grep -q bookworm /e
   echo 'deb http://security.debian.org/debian-security bookworm-security main' | \
   $(sudo) tee /etc/apt/sources.list.d/bookworm-security.list && $(sudo) apt-get update; }; }
 
-.PHONY: all configure package deb demo test fuzz lint bench clean
+.PHONY: all configure package deb demo test test-newest fuzz lint bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -50,14 +54,20 @@ demo: all
 
 # The Python package, around the command that is built already.
 package: all $(venv)/ready
-	$(pip) --no-build-isolation --no-deps --force-reinstall . --config-settings build-dir=build/python \
-	  --config-settings cmake.define.GRADC_COMMAND=$(abspath $(gradc)) --config-settings cmake.define.CMAKE_CXX_COMPILER=clang++-22
+	$(venv)/bin/pip install $(package_options) --force-reinstall .
 
 test: package
 	$(call install,$(test_packages) $(deb_packages))
 	cmake --build --preset default
 	ctest --preset default --parallel $(shell nproc)
 	$(venv)/bin/pytest --quiet --numprocesses $(shell nproc)
+
+test-newest: all $(venv)/ready $(newest_venv)/ready
+	cmake --build --preset default --target gradc_simulator
+	rm -rf build/wheel
+	$(venv)/bin/pip wheel $(package_options) --wheel-dir build/wheel .
+	$(newest_venv)/bin/pip install $(pip_options) --no-deps --force-reinstall build/wheel/*.whl
+	$(newest_venv)/bin/pytest --quiet --numprocesses $(shell nproc) tests/python
 
 fuzz: all $(venv)/ready
 	$(call install,libclang-rt-22-dev)
@@ -82,9 +92,11 @@ build/peers/bin/python:
 	micromamba create --yes --prefix $(CURDIR)/build/peers --file bench/environment.yml
 
 $(venv)/ready: tests/requirements.txt
+$(newest_venv)/ready: tests/requirements-newest.txt
+$(venv)/ready $(newest_venv)/ready:
 	$(call install,python3-venv python3-dev)
-	python3 -m venv $(venv)
-	$(pip) --no-compile -r $<
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install $(pip_options) --no-compile -r $<
 	touch $@
 
 clean:

@@ -51,6 +51,6 @@ def test_pretrained_distilgpt2():
     text = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")(
         "A compiler turns a graph into", return_tensors="pt"
     )
-    with pytest.warns(UserWarning, match="None for the DynamicCache"):
-        model = gradc.export(module, kwargs=text).compile()
-    assert relative_error(model.forward(**text).logits, module(**text).logits) < 1e-4
+    got, want = gradc.export(module, kwargs=text).compile().forward(**text), module(**text)
+    assert relative_error(got.logits, want.logits) < 1e-4
+    assert relative_error(got.past_key_values.layers[-1].keys, want.past_key_values.layers[-1].keys) < 1e-4

@@ -102,10 +102,12 @@ def test_state_is_found_through_lists_closures_and_objects():
     def body(self, x):
         self.held["total"].add_(x)
         y = F.linear(x, self.weights[0]) + self.box.layer(x) + bias_of_the_layer() + self.total
+        y = y * self.scales.get(self.fc.bias, 1) * getattr(self.fc.weight, "scale", 1)
         return y + torch.stack(self.biases).square().sum()
 
     module = Net(body, {"total": torch.zeros(2, 3)})
     module.weights, module.biases, module.held = [module.fc.weight], (module.fc.bias,), {"total": module.total}
+    module.scales, module.fc.weight.scale = {module.fc.bias: 0.5}, 0.3
     module.box, bias_of_the_layer = SimpleNamespace(layer=module.fc), functools.partial(torch.sin, module.fc.bias)
     check_training(module)
 
@@ -161,7 +163,9 @@ def test_caches_and_records_are_let_be_and_no_fake_tensor_stays():
     log = deque()
     with pytest.warns(FutureWarning):
         normed = nn.utils.weight_norm(nn.Linear(3, 3))
-    module = Net(body, {"lazy": None}, cache={}, mask=torch.rand(3), log=log, box=SimpleNamespace(total=0), normed=normed)
+    module = Net(
+        body, {"lazy": None}, cache={}, mask=torch.rand(3), log=log, box=SimpleNamespace(total=0), normed=normed
+    )
     module.fc.register_forward_hook(lambda layer, args, output: outputs.update(fc=output))
     model = trainable(module).compile(threads=1)
     assert (module.lazy, module.cache, module.box.total, outputs) == (None, {}, 0, {})
@@ -189,6 +193,18 @@ def plain_counter_in_place(self, x):
 def history(self, x):
     self.past.append(x)
     return self.fc(torch.stack(self.past).mean(0))
+
+
+def previous_buffer(self, x):
+    y = self.fc(x if self.h is None else x + self.h)
+    self.h = self.a = self.a + x[0]
+    return y
+
+
+def previous_number(self, x):
+    y = self.fc(x) * (1 if self.h is None else self.h)
+    self.h = x.sum().item()
+    return y
 
 
 def first_weights(self, x):
@@ -245,6 +261,8 @@ def catches_the_refusal(self, x):
         (plain_counter, r"`self.t`, and the next call reads it, at .*self.t \+ 1"),
         (plain_counter_in_place, r"at .*self.t \+= 1\n.*register_buffer"),
         (history, r"`self.past\[0\]`, and the next call reads it, at .*torch.stack"),
+        (previous_buffer, "`self.h`, and the next call reads it"),
+        (previous_number, r"a Python number that it took from a tensor, at .*item\(\)"),
         (first_weights, "`self.h`, and the next call reads it"),
         (noise_drawn_once, "`self.h`, and the next call reads it"),
         (growing_buffer, r"float32\[6\] to the buffer 'a', which is .*float32\[3\], at .*torch.cat"),
@@ -351,9 +369,14 @@ def gradient_after_turning_it_off(x):
     return torch.autograd.grad(y + cube(b), a)[0]
 
 
+def gradient_that_is_none(x):
+    a, b = x.clone().requires_grad_(), x.clone().requires_grad_()
+    return [each for each in torch.autograd.grad(cube(a), (a, b), allow_unused=True) if each is not None]
+
+
 def test_derivatives_inside_forward():
     plain = [value_from_before_requires_grad, gradient_after_an_idle_cast, gradient_for_a_view]
-    plain += [gradient_for_one_of_two_equal_constants, gradient_after_turning_it_off]
+    plain += [gradient_for_one_of_two_equal_constants, gradient_after_turning_it_off, gradient_that_is_none]
     functions = {
         "jacobian": lambda x: functional.jacobian(lambda a: a.sin() * x.sum(), x),
         "vectorized": lambda x: functional.jacobian(lambda a: a.cumprod(0), x, vectorize=True),
@@ -428,7 +451,7 @@ class Holder:
 def test_objects_that_hold_tensors_are_taken_apart():
     def function(batch):
         held = batch.more.holder.tensors[0] + batch.more.table["y"]
-        return Batch(batch.x * batch.scale, SimpleNamespace(held=held))
+        return Batch(batch.x * batch.scale, Holder(held))
 
     def batch(scale=2.0):
         x, y, z = torch.randn(3, 3)
@@ -436,9 +459,29 @@ def test_objects_that_hold_tensors_are_taken_apart():
 
     model, later = export(function, batch()).compile(threads=1), batch()
     got, want = model.forward(later), function(later)
-    close((got.x, got.more.held, got.scale), (want.x, want.more.held, want.scale))
+    close((got.x, got.more.tensors, got.scale), (want.x, want.more.tensors, want.scale))
     with pytest.raises(ValueError, match=r"constant 2\.0, not 3\.0"):
         model.forward(batch(3.0))
+
+
+def test_a_constant_object_that_has_changed_is_noticed():
+    x, settings = torch.ones(2), SimpleNamespace(scale=2)
+    model = export(lambda x, settings: x * settings.scale, x, settings).compile(threads=1)
+    close(model.forward(x, settings), 2 * x)
+    settings.scale = 3
+    with pytest.raises(ValueError, match="constant scale=2, not 3"):
+        model.forward(x, settings)
+
+
+def test_an_argument_may_be_filled_in_but_not_overwritten():
+    def fills(features):
+        features["y"] = features["x"] * 2
+        return features
+
+    x = torch.randn(2)
+    close(export(fills, {"x": x}).compile(threads=1).forward({"x": x}), {"x": x, "y": 2 * x})
+    with pytest.raises(gradc.ExportError, match=r"stores a tensor in its argument, as `features\.y`"):
+        export(fills, {"x": x, "y": x})
 
 
 def extends_a_cache(x, cache):
@@ -453,8 +496,8 @@ class Tensors(list):
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
-        (Holder(), r"stores a tensor in its argument, as `cache.tensors\[0\]`, at .*append\(x \* 2\)"),
-        (Holder(torch.ones(3)), r"as `cache.tensors\[1\]`"),
+        (Holder(), r"stores a tensor in its argument, as `cache.tensors.0`, at .*append\(x \* 2\)"),
+        (Holder(torch.ones(3)), "as `cache.tensors.1`"),
         (Tensors([torch.ones(3)]), "'cache' has tensors inside a Tensors"),
         ([np.ones(3)], "'cache' is or holds a NumPy array"),
     ],
@@ -481,6 +524,7 @@ def test_arguments_that_a_graph_cannot_take_are_refused(argument, message):
         (lambda x: x.no_such_method(), "AttributeError"),
         (lambda x: x.unsqueeze_(0) * 2, "reshapes an argument"),
         (lambda x: x[1:].zero_(), "in place to an argument"),
+        (lambda x: torch.no_grad()(torch.special.bessel_j0)(x), "lacks these ops"),
         (lambda x: x.to_sparse() * 2, "sparse"),
         (lambda x: torch.func.grad(cube)(x), "torch.autograd.grad"),
         (lambda x: torch.func.jvp(torch.sin, (x,), (x,)), "torch.autograd.grad"),

@@ -110,13 +110,13 @@ class Effects:
 
     def kept(self, assigned: Mapping[Slot, Tensor]) -> list[tuple[str, Tensor]]:
         """The tensors outside the state that were stored or written, or that were a buffer before its assignment."""
-        former = {id(self._held[slot]) for slot in assigned if slot.read() is not self._held[slot]}
-        state = {id(held) for held in self._held.values()} - former
+        replaced = [slot for slot in assigned if slot.read() is not self._held[slot]]
+        former = {id(each) for slot in replaced for each in (self._held[slot], slot.tensor)}
+        state = {id(each) for slot, held in self._held.items() for each in (held, slot.tensor)} - former
         # With an alias in the slot, the search finds the new value only where something else holds it too.
-        for slot, value in assigned.items():
-            if id(self._held[slot]) in former:
-                slot.write(value.detach())
-                state.add(id(slot.read()))
+        for slot in replaced:
+            slot.write(assigned[slot].view_as(assigned[slot]))
+            state.add(id(slot.read()))
         return [
             (path, tensor)
             for path, tensor in self._fakes()
@@ -153,7 +153,9 @@ def require_no_carried_state(
     needed = _behind(graph.output_node())
     for node in graph.nodes:
         if node in needed and node.target in (torch.ops.aten.item.default, torch.ops.aten._local_scalar_dense.default):
-            raise refusal("forward computes with a Python number that it took from a tensor", line_of(node), DEPENDS_ON_DATA)
+            raise refusal(
+                "forward computes with a Python number that it took from a tensor", line_of(node), DEPENDS_ON_DATA
+            )
     for node in graph.find_nodes(op="call_function", target=autograd.carried):
         number = node.args[1]
         if node in needed and (

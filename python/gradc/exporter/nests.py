@@ -51,7 +51,7 @@ def _opened(value: Any, opens: Callable[[Any], bool], outer: tuple[int, ...] = (
             return leaf
         state = object.__getstate__(leaf)
         attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
-        return _Opened(type(leaf), _opened(dict(sorted(attributes.items())), opens, (*outer, id(leaf))))  # type: ignore[attr-defined]
+        return _Opened(type(leaf), _opened(dict(attributes), opens, (*outer, id(leaf))))
 
     return pytree.tree_map(open_leaf, value)
 
@@ -61,13 +61,14 @@ def _holds_tensors(value: Any) -> bool:
     return not isinstance(value, int | float | str | None) and not callable(value) and bool(tensors_in({"": value}))
 
 
-def _is_record(value: Any) -> bool:
-    return (dataclasses.is_dataclass(value) or type(value) is SimpleNamespace) and _is_plain_object(value)
+def _can_be_opened(value: Any) -> bool:
+    """Whether its attributes are all there is to it, and matter to a graph."""
+    is_plain = type(value).__new__ is object.__new__ or type(value) is SimpleNamespace
+    return is_plain and not callable(value) and (dataclasses.is_dataclass(value) or _holds_tensors(value))
 
 
-def _is_plain_object(value: Any) -> bool:
-    """Whether its attributes are all there is to it."""
-    return (type(value).__new__ is object.__new__ or type(value) is SimpleNamespace) and _holds_tensors(value)
+def _is_same(given: Any, constant: Any) -> bool:
+    return given is constant or (type(given) is type(constant) and bool(np.all(given == constant)))
 
 
 @dataclass
@@ -79,36 +80,32 @@ class Nest:
     names: list[str]
     """One for each tensor, made from its path."""
     opened: set[type]
+    """The classes whose objects are taken apart."""
+
+    def __post_init__(self) -> None:
+        objects = [each for each in self.constants.values() if hasattr(each, "__dict__") and not callable(each)]
+        self._settings = [(each, name, value) for each in objects for name, value in vars(each).items()]
 
     @classmethod
-    def of(cls, value: Any, stem: str, opens: Callable[[Any], bool] = _is_record) -> tuple["Nest", list[Tensor]]:
+    def of(cls, value: Any, stem: str) -> tuple["Nest", list[Tensor]]:
         opened = set()
 
-        def noting(leaf: Any) -> bool:
-            if opens(leaf):
+        def note(leaf: Any) -> bool:
+            if _can_be_opened(leaf):
                 opened.add(type(leaf))
             return type(leaf) in opened
 
-        _opened(value, noting)
+        _opened(value, note)
         leaves, structure = pytree.tree_flatten_with_path(_opened(value, lambda leaf: type(leaf) in opened))
         tensors = {path: leaf for path, leaf in leaves if isinstance(leaf, Tensor)}
         names = [".".join([stem, *(str(key).strip(".[]'") for key in path)]) for path in tensors]
         constants = {place: leaf for place, (path, leaf) in enumerate(leaves) if path not in tensors}
+        for constant in filter(_holds_tensors, constants.values()):
+            raise ExportError(
+                f"'{stem}' has tensors inside a {type(constant).__name__}, which gradc cannot take apart; "
+                "put them in a tuple, a dict or a dataclass"
+            )
         return cls(structure, constants, names, opened), list(tensors.values())
-
-    @classmethod
-    def of_argument(cls, value: Any, name: str) -> tuple["Nest", list[Tensor]]:
-        """No array may stay among the constants, where later calls would not read it."""
-        nest, tensors = cls.of(value, name, _is_plain_object)
-        for constant in nest.constants.values():
-            if isinstance(constant, np.ndarray):
-                raise ExportError(f"'{name}' is or holds a NumPy array; convert it with torch.from_numpy")
-            if _holds_tensors(constant):
-                raise ExportError(
-                    f"'{name}' has tensors inside a {type(constant).__name__}, which gradc cannot take apart; "
-                    "pass them in a tuple, a dict or a dataclass"
-                )
-        return nest, tensors
 
     @property
     def is_tensor(self) -> bool:
@@ -121,13 +118,16 @@ class Nest:
 
     def take(self, value: Any, argument: str) -> dict[str, Any]:
         """The tensors of another value with this structure and these constants."""
+        if self.opened:
+            value = _opened(value, lambda leaf: type(leaf) in self.opened)
         try:
-            leaves = self.structure.flatten_up_to(_opened(value, lambda leaf: type(leaf) in self.opened) if self.opened else value)
+            leaves = self.structure.flatten_up_to(value)
         except ValueError as error:
             raise TypeError(f"'{argument}' is not nested as it was when it was exported: {error}") from None
         for place, constant in self.constants.items():
-            if leaves[place] is not constant and not (
-                type(leaves[place]) is type(constant) and leaves[place] == constant
-            ):
+            if not _is_same(leaves[place], constant):
                 raise ValueError(f"'{argument}' was exported with the constant {constant!r}, not {leaves[place]!r}")
+        for owner, name, setting in self._settings:
+            if not _is_same(now := vars(owner).get(name), setting):
+                raise ValueError(f"'{argument}' was exported with the constant {name}={setting!r}, not {now!r}")
         return dict(zip(self.names, (leaf for i, leaf in enumerate(leaves) if i not in self.constants), strict=True))

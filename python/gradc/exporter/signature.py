@@ -4,10 +4,12 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from torch import nn
 from torch.utils import _pytree as pytree
 
 from gradc.calling import Call, Convention, name_arguments
+from gradc.errors import ExportError
 from gradc.exporter.nests import Nest as Nest
 from gradc.exporter.nodes import Nodes
 
@@ -31,8 +33,12 @@ class Signature(Convention):
         self.target = None if target is None else "loss_target" if "target" in given else "target"
         if self.target:
             given[self.target] = target
-        split = {name: Nest.of_argument(value, name) for name, value in given.items()}
+        split = {name: Nest.of(value, name) for name, value in given.items()}
         self.arguments = {name: nest for name, (nest, _) in split.items()}
+        for name, constants in self.constants.items():
+            # As a constant, it would not be read again.
+            if any(isinstance(each, np.ndarray) for each in constants):
+                raise ExportError(f"'{name}' is or holds a NumPy array; convert it with torch.from_numpy")
         self.examples = [tensor for _, tensors in split.values() for tensor in tensors]
         self.result: Nest | None = None
         self.derivatives = 0

@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from gradc import errors
 from gradc.errors import ExportError
@@ -20,6 +19,11 @@ from gradc.errors import ExportError
 Line = tuple[str, int] | None
 
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, errors.__file__))
+# PyTorch's names for numbers that it cannot know are u0, u1 and, for floats, zuf0.
+_SIGNS_OF_UNKNOWN_DATA = re.compile(
+    r"DataDependent|DynamicOutputShape|data.dependent|(?<!')\b(u|zuf)\d+\b|Sym(Int|Float|Bool)'"
+    r"|\.numpy\(\)|data pointer|data is not allocated"
+)
 
 DEPENDS_ON_DATA = (
     "Control flow, sizes and Python numbers cannot depend on the data. Keep the value a tensor: choose with "
@@ -78,13 +82,11 @@ def refusal(what: str, line: Line, instead: str) -> ExportError:
 
 
 def depends_on_data(error: Exception) -> bool:
-    # PyTorch's names for numbers that it cannot know are u0, u1 and, for floats, zuf0.
-    signs = r"\b(u|zuf)\d+\b|data.dependent|_local_scalar_dense|\.numpy\(\)|data pointer|data is not allocated|Sym(Int|Float|Bool)'"
-    return (
-        isinstance(error, GuardOnDataDependentSymNode)
-        or type(error).__name__ in ("DataDependentOutputException", "DynamicOutputShapeException")
-        or bool(re.search(signs, str(error).partition("\n")[0], re.IGNORECASE))
-    )
+    return bool(_SIGNS_OF_UNKNOWN_DATA.search(_summary(error)))
+
+
+def _summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
 
 
 def explain(error: Exception) -> ExportError:
@@ -92,7 +94,7 @@ def explain(error: Exception) -> ExportError:
     if isinstance(error, ExportError):
         return error
     unknown = depends_on_data(error)
-    cause = DEPENDS_ON_DATA if unknown else f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
+    cause = DEPENDS_ON_DATA if unknown else _summary(error)
     explained = ExportError(f"torch.export cannot trace {source_of_error(error)}\n{cause}")
     # An error from PyTorch's own passes, which no line of the user's raised, has a graph in its text.
     explained.__cause__ = error if _line_of_error(error) and not unknown else None

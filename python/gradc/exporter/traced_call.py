@@ -1,6 +1,5 @@
 """The module that torch.export is given: one call of a task, with all that it changes among its results."""
 
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -115,38 +114,39 @@ class TracedCall(Task):
             with watching(watcher):
                 return [watcher.current(self.loss_of(tensors))]
         args, kwargs, _ = self.signature.fill(tensors)
+        arguments = dict(zip(self.signature.positional, args, strict=True)) | kwargs
+        before = {name: _tensors_of(value, name) for name, value in arguments.items()}
         with watching(watcher):
             result = self.module(*args, **kwargs)
-        outputs = self._take_apart(watcher, result)
-        given = dict(zip(self.signature.positional, args, strict=True)) | kwargs
-        _require_arguments_unchanged(watcher, given, tensors, outputs)
-        return [watcher.current(each) for each in outputs]
-
-    def _take_apart(self, watcher: Watcher, result: Any) -> list[Tensor]:
-        nest, outputs = Nest.of(result, "output")
-        for place, constant in nest.constants.items():
-            if not isinstance(constant, bool | int | float | str | None):
-                if isinstance(constant, SymInt | SymFloat | SymBool):
-                    what = "forward returns a Python number that depends on the data"
-                    raise refusal(what, watcher.origin_of(constant), "Return the tensor.")
-                if not self.twice:
-                    name = type(constant).__name__
-                    warnings.warn(f"gradc returns None for the {name} in the module's result", stacklevel=1)
-                nest.constants[place] = None
+        for name, value in arguments.items():
+            _require_unchanged(watcher, before[name], _tensors_of(value, name), may_grow=value is result)
+        self.signature.result, outputs = Nest.of(result, "output")
+        for constant in self.signature.result.constants.values():
+            _require_constant(watcher, constant)
         if not outputs:
             raise ExportError("the module returns no tensor")
-        self.signature.result = nest
-        return outputs
+        return [watcher.current(each) for each in outputs]
 
 
-def _require_arguments_unchanged(
-    watcher: Watcher, arguments: dict[str, Any], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> None:
-    if any(id(each) in watcher.given_new_data for each in inputs):
-        raise refusal("forward assigns to the .data of an argument", None, "Use a new tensor.")
-    known = {id(each) for each in (*inputs, *outputs)}
-    for path, tensor in tensors_in({name: each for name, each in arguments.items() if not callable(each)}):
-        if id(tensor) not in known and is_fake(tensor):
-            what = f"forward stores a tensor in its argument, as `{path}`"
-            instead = "A graph cannot change its arguments: return the tensor, or store it in a copy of the argument."
-            raise refusal(what, watcher.origin_of(tensor), instead)
+def _tensors_of(value: Any, name: str) -> dict[str, Tensor]:
+    nest, tensors = Nest.of(value, name)
+    return dict(zip(nest.names, tensors, strict=True))
+
+
+def _require_unchanged(watcher: Watcher, before: dict[str, Tensor], after: dict[str, Tensor], may_grow: bool) -> None:
+    """An argument that is filled in and returned `may_grow`, since its caller gets the new tensors."""
+    for path, tensor in after.items():
+        is_stored = before[path] is not tensor if path in before else not may_grow
+        if is_stored or id(tensor) in watcher.given_new_data:
+            instead = "A graph cannot change its arguments. Work on a copy, and return what the caller needs."
+            raise refusal(f"forward stores a tensor in its argument, as `{path}`", watcher.origin_of(tensor), instead)
+
+
+def _require_constant(watcher: Watcher, result: Any) -> None:
+    if isinstance(result, SymInt | SymFloat | SymBool):
+        what = "forward returns a Python number that depends on the data"
+        raise refusal(what, watcher.origin_of(result), "Return the tensor.")
+    for _, tensor in tensors_in({"": result}) if callable(result) else ():
+        if is_fake(tensor):
+            what = f"forward returns a {type(result).__name__} that holds a tensor"
+            raise refusal(what, watcher.origin_of(tensor), "Return the tensor itself.")

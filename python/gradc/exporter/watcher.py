@@ -29,6 +29,8 @@ def _call_without_grad(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
     originals: dict[int, Tensor] = {}
 
     def detached(tensor: Tensor) -> Tensor:
+        if not is_fake(tensor) and not tensor.requires_grad:
+            return tensor
         alias = tensor.detach()
         originals[id(alias)] = tensor
         return alias
@@ -161,7 +163,9 @@ class Watcher(TorchFunctionMode):  # type: ignore[misc]
             instead = "Use torch.autograd.grad, or torch.autograd.functional in reverse mode."
             raise refusal("forward differentiates in forward mode or with torch.func", None, instead)
         if func in (Tensor.register_hook, Tensor.register_post_accumulate_grad_hook):
-            self.refuse_derivatives(refusal("forward registers a hook on a gradient", None, functions.INSTEAD_OF_A_HOOK))
+            self.refuse_derivatives(
+                refusal("forward registers a hook on a gradient", None, functions.INSTEAD_OF_A_HOOK)
+            )
         if func in (Tensor.requires_grad_, Tensor.requires_grad.__set__):
             self._set_requires_grad(args[0], args[1] if len(args) > 1 else kwargs.get("requires_grad", True))
             return args[0] if func is Tensor.requires_grad_ else None
@@ -225,7 +229,7 @@ def _enter_inference_mode(self: Any) -> None:
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
-    """While a module's forward is traced. Errors leave as ExportErrors, since torch.export prints a graph for others."""
+    """While a module's forward is traced. Only ExportErrors leave: for others, torch.export prints a graph."""
     with sources.explaining(), ExitStack() as stack:
         stack.enter_context(functions.keeping_backwards(watcher))
         stack.enter_context(patch.object(torch.inference_mode, "__enter__", _enter_inference_mode))
