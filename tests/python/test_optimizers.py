@@ -93,6 +93,10 @@ def rate_at(model, step):
     return -float(model.state_dict()["weight"])
 
 
+def warm_cosine(step):
+    return step / 5 if step < 5 else (1 + math.cos(math.pi * (step - 5) / 30)) / 2
+
+
 def scheduled(make, **options):
     module = nn.Linear(1, 1, bias=False).double()
     optimizer = optim.SGD(module.parameters(), 1.0)
@@ -103,6 +107,7 @@ def scheduled(make, **options):
     ("make", "rate"),
     [
         (lambda o: lr.LambdaLR(o, lambda n: min(1, n / 10)), lambda n: 1),
+        (lambda o: lr.LambdaLR(o, warm_cosine), warm_cosine),
         (lambda o: lr.StepLR(o, 10**6, 0.5), lambda n: 0.5 ** (n // 10**6)),
         (lambda o: lr.ChainedScheduler([lr.StepLR(o, 50, 0.9999)]), lambda n: 0.9999 ** (n // 50)),
         (lambda o: lr.CosineAnnealingWarmRestarts(o, 7), lambda n: (1 + math.cos(n % 7 / 7 * math.pi)) / 2),

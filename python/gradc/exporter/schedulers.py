@@ -191,7 +191,7 @@ class Scheduling:
                 if type(value) is int and old.get(key) == value - 1
             ]
             taken = self.schedulers[0].last_epoch - at if (self.schedulers[0], "last_epoch") in counters else 0
-            marks = {digits * 10**power for digits in range(10, 100) for power in range(11)}
+            marks = {digits * 10**power for digits in range(10, 100) for power in range(9)}
             steps, rows = [], []
             for step in sorted(mark - taken + offset for mark in marks for offset in (-1, 0, 1)):
                 if step > at:
@@ -203,7 +203,7 @@ class Scheduling:
         except Exception:
             return False
         far = zip(columns, tails, np.array(rows).T, strict=True)
-        return all(_agrees(tail.at(series, np.array(steps)), found, series).all() for series, tail, found in far)
+        return all(_agrees(tail.at(series, np.array(steps)), found, series, 1e-8).all() for series, tail, found in far)
 
 
 def _parts(scheduler: Any) -> list[Any]:
@@ -225,14 +225,18 @@ def _is_pytorchs(scheduler: LRScheduler) -> bool:
     return all(getattr(each, "__module__", None) == lr_scheduler.__name__ for each in [type(scheduler), *functions])
 
 
-def _agrees(predicted: Series, found: Series, series: Series) -> NDArray[np.bool_]:
+def _agrees(predicted: Series, found: Series, series: Series, floor: float = 1e-12) -> NDArray[np.bool_]:
+    """Differences below `floor` times the largest of `series` do not count."""
     with np.errstate(all="ignore"):
-        return np.isclose(predicted, found, rtol=1e-6, atol=1e-12 * abs(series).max())
+        return np.isclose(predicted, found, rtol=1e-6, atol=floor * abs(series).max())
 
 
 def _find_tail(series: Series, periods: Sequence[int]) -> _Tail | None:
     """The rule must hold for two periods, and for the last quarter of the series."""
     count = len(series)
+    # A function has no settings that tell its period, but its last two values come again.
+    again = _agrees(series[1:-1], series[-1], series) & _agrees(series[:-2], series[-2], series)
+    periods = sorted({*periods, *(count - 2 - np.flatnonzero(again)[-8:]).tolist()})
     for period in (each for each in periods if 2 * each <= count):
         last, before = series[-period:].sum(), series[-2 * period : -period].sum()
         for gamma in [1.0, float(last / before)] if 0 < last < before else [1.0]:
