@@ -128,7 +128,7 @@ def _take_over(recorder: Recorder, stack: ExitStack, function: Any) -> None:
         replace("setup_context", setup_context)
 
 
-def _descendants(base: type) -> set[type]:
+def _descendants(base: Any) -> set[type]:
     return {each for child in base.__subclasses__() for each in (child, *_descendants(child))}
 
 

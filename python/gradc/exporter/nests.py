@@ -49,7 +49,7 @@ def _opened(value: Any, opens: Callable[[Any], bool], outer: tuple[int, ...] = (
     def open_leaf(leaf: Any) -> Any:
         if isinstance(leaf, Tensor) or id(leaf) in outer or not opens(leaf):
             return leaf
-        state = object.__getstate__(leaf)
+        state: Any = object.__getstate__(leaf)
         attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
         return _Opened(type(leaf), _opened(dict(attributes), opens, (*outer, id(leaf))))
 
@@ -63,7 +63,8 @@ def _holds_tensors(value: Any) -> bool:
 
 def _can_be_opened(value: Any) -> bool:
     """Whether its attributes are all there is to it, and matter to a graph."""
-    is_plain = type(value).__new__ is object.__new__ or type(value) is SimpleNamespace
+    kind: Any = type(value)
+    is_plain = kind.__new__ is object.__new__ or kind is SimpleNamespace
     return is_plain and not callable(value) and (dataclasses.is_dataclass(value) or _holds_tensors(value))
 
 

@@ -34,10 +34,12 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 def _blind_to_data() -> Iterator[None]:
     """Turns off the shortcuts and checks for which PyTorch looks at values. They never change a result."""
     with (
+        ExitStack() as stack,
         patch("torch.distributions.Distribution._validate_args", False),
-        patch("torch.backends.mha._is_fastpath_enabled", False),
         patch("torch.nn.modules.transformer._detect_is_causal_mask", lambda mask, is_causal, size: is_causal is True),
     ):
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
         yield
 
 
