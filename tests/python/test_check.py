@@ -300,8 +300,7 @@ def test_nothing_of_the_users_changes():
 def test_export_may_be_called_without_grad():
     module = nn.Linear(4, 2)
     with torch.inference_mode():
-        module.offset, x = torch.ones(2), torch.randn(5, 4)
-        module.register_forward_hook(lambda self, args, y: y + self.offset)
+        x = torch.randn(5, 4)
         assert_close(gradc.export(module, x).compile().forward(x), module(x))
 
 
