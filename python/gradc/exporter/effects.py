@@ -105,7 +105,7 @@ class Effects:
                     differs = changes and now is not None and now.untyped_storage() is value.untyped_storage()
                 if differs:
                     what = f"forward changes whether '{slot.name}' and '{other.name}' share memory"
-                    instead = f"Write `{slot.attribute}.copy_(...)` in place of the assignment."
+                    instead = "To keep them apart, give each a clone(). To keep them tied, write with copy_()."
                     raise refusal(what, self._watcher.origin_of(value), instead)
 
     def kept(self, assigned: Mapping[Slot, Tensor]) -> list[tuple[str, Tensor]]:

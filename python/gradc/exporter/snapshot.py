@@ -332,4 +332,6 @@ def _is_users(module: str) -> bool:
 
 
 def _is_users_file(file: str) -> bool:
-    return not file.startswith((*_INSTALLED, "<frozen")) and "-packages/" not in file
+    # PyTorch and NumPy may have been built in place.
+    libraries = (*_INSTALLED, *(f"{each.__path__[0]}/" for each in (torch, np)), "<frozen")
+    return not file.startswith(libraries) and "-packages/" not in file
