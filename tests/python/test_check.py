@@ -236,6 +236,16 @@ def test_exploding_gradients_and_dropout_between_recurrent_layers_pass():
         assert export(module, x=torch.randn(steps, 2, 4) * 0.1, loss=lambda y: loss(y[0])).compile().inputs["apply"]
 
 
+def test_a_buffer_that_is_written_and_then_replaced_passes():
+    def body(self, y):
+        self.total = self.total.add_(1) * 2
+        return y * self.total
+
+    module, x = with_zeros(body), torch.randn(5, 4)
+    model = export(module).compile()
+    assert_close([model.forward(x), model.forward(x)], [module(x), module(x)])
+
+
 def test_a_cache_that_grows_passes():
     def body(self, y):
         if len(self.table) < len(y):

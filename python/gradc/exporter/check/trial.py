@@ -122,11 +122,13 @@ class Trial:
                 line,
                 "Draw them once and keep them in a buffer, or set no seed.",
             )
-        held = {id(each) for each in self._job.state().values()}
+        state = {id(each) for each in self._job.state().values()}
         for change in snapshot.changes() if snapshot else ():
             if is_generator(change.value):
                 raise side_effects.refusal(change, partial(self._call, kind, self._last[kind][0]))
-            if id(change.value) not in held:
+            # A buffer may be written in place and then replaced.
+            is_held = any(each is change.value for each in change.held())
+            if id(change.value) not in state and (is_held or not isinstance(change.value, Tensor)):
                 self._changes.setdefault(change.name, (change, kind))
 
     def _refuse_changes_that_are_read(self) -> None:
