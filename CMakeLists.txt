@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gradc VERSION 0.2.1 LANGUAGES C CXX)
+project(gradc VERSION 0.3.0 LANGUAGES C CXX)
 
 option(GRADC_SANITIZE "Build the compiler and its tests with the address and undefined-behaviour sanitizers" OFF)
 

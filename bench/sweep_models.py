@@ -128,9 +128,10 @@ class ModelCase:
 
         module, x, target, loss = self.parts()
         if not self.trains:
-            return gradc.export(module, (x,)), [x.numpy()]
+            return gradc.export(module, (x,), check=False), [x.numpy()]
         optimizer = torch.optim.Adam(module.parameters())
-        return gradc.export(module, (x,), loss=loss, target=target, optimizer=optimizer), [x.numpy(), target.numpy()]
+        graph = gradc.export(module, (x,), loss=loss, target=target, optimizer=optimizer, check=False)
+        return graph, [x.numpy(), target.numpy()]
 
     def gradc(self, _: Path) -> Call:
         graph, arrays = self.export()

@@ -80,6 +80,8 @@ public:
     mlir::OwningOpRef<mlir::ModuleOp> module = graph.finish();
     if (file["weights"] && file["optimizer"])
       about("weights", [&] { loadOptimizerState(*module, weightsPath()); });
+    if (file["weights"])
+      about("weights", [&] { loadStateKeys(*module, weightsPath()); });
     return module;
   }
 

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from gradc import files
 from gradc.errors import ExportError
 from gradc.exporter.check import check_export
 from gradc.exporter.document import Places
@@ -56,6 +57,7 @@ def record(
         raise ValueError(f"the name of this golden file must end in .safetensors, and '{path}' does not")
     if steps < 1:
         raise ValueError(f"steps must be at least 1, but is {steps}")
+    files.check_replaceable(Path(path), lambda old: "gradc.golden" in files.metadata_of(old), "is no golden file")
     job = Job(
         module,
         args,
@@ -86,7 +88,9 @@ def record(
     metadata = {"gradc.golden": "1", "source": f"PyTorch {torch.__version__}"}
     metadata |= {key: str(value) for key, value in settings.items() if value is not None}
     tensors = job.examples | results | slack
-    save_file({name: each.detach().cpu().contiguous().clone() for name, each in tensors.items()}, path, metadata)
+    tensors = {name: each.detach().cpu().contiguous().clone() for name, each in tensors.items()}
+    with files.replacing(Path(path)) as temporary:
+        save_file(tensors, temporary, metadata)
 
 
 def _play(job: Job, entry: Entry, steps: int, nudge: int = 0) -> Tensors:

@@ -47,6 +47,9 @@ class Runner:
 
     def attempt(self, graph, inputs, *flags, epochs=None):
         data = [f"{name}={json.dumps(values)}" for name, values in inputs.items()]
+        # Outputs do not replace a checkpoint, nor does a checkpoint replace outputs.
+        for path in self.folder.glob("results.safetensors*"):
+            path.unlink()
         if epochs is None:
             return self.command("run", graph, *data, *flags, "--out", "results.safetensors")
         flags = (*flags, "--epochs", epochs, "--no-shuffle", "--save", "results.safetensors")

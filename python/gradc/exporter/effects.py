@@ -65,7 +65,8 @@ class Effects:
         return [(path, tensor) for path, tensor in tensors_in(self._roots) if is_fake(self._watcher.current(tensor))]
 
     def _version(self, tensor: Tensor) -> int:
-        return int(self._watcher.current(tensor)._version)
+        current = self._watcher.current(tensor)
+        return 0 if current.is_inference() else int(current._version)
 
     def is_written(self, tensor: Tensor) -> bool:
         return id(tensor) in self._versions and self._versions[id(tensor)][1] != self._version(tensor)

@@ -113,7 +113,9 @@ def trace(
     `require_writable` is given the inputs that are written in place, with their lines, before PyTorch fails on them.
     """
     call = TracedCall(task, request)
-    with torch.inference_mode(False), torch.enable_grad():
+    # Autograd refuses the weights of a module that was made in inference mode.
+    inference = not request.differentiated and any(each.is_inference() for each in task.parameters())
+    with torch.inference_mode(inference), torch.enable_grad():
         program = _export(call)
         differentiates = bool(_calls(program.graph_module, autograd.grad))
         specs = program.graph_signature.input_specs
