@@ -9,6 +9,7 @@
 #include "ir/primitives.h"
 #include "ir/storage.h"
 #include "passes/passes.h"
+#include "passes/winograd_guard.h"
 
 using namespace mlir;
 
@@ -103,31 +104,6 @@ Tensor convolveTiles(Tensor tiles, Tensor filters, const Bases &bases, StringRef
               step("ap,abtf->tpbf", bases.result, step("abtc,abcf->abtf", tiles, filters)));
 }
 
-/// Whether some filter is mostly zeros, as an identity or a mask's is. Its results may be exactly zero beside others.
-Tensor hasSparseFilter(Tensor weight) {
-  Tensor used = sumOver(prim::cast(weight != 0, DType::float32), {1, 2, 3});
-  return any((used > 0) & (used <= weight.numel() / weight.size(0) / 2));
-}
-
-/// For each tile, [n, x, y], whether its results must be computed directly. Winograd's rounding error grows with the
-/// tile's largest pixel, and that of a direct sum with the total of its own window, so these must be alike.
-Tensor unsafeTiles(ConvolveOp op, const Sliding &tiling, Dims counts, int64_t side) {
-  constexpr double widestRatio = 2;
-  // Between them, these catch every pixel on which the change of basis could overflow.
-  constexpr double leastWeight = 0x1p-60, largestPixel = 0x1p60;
-  Tensor image = op.operand(0), weight = op.operand(1);
-  Tensor channels = clamp_min(prim::reduce(Combiner::max, abs(weight), {0, 2, 3}), leastWeight);
-  Tensor pixels = sumOver(abs(image) * prim::broadcast(channels, image.shape(), 1), {1});
-  Tensor largest = prim::reduce(Combiner::max, tiling.windows(pixels, counts, {side + 2, side + 2}), {3, 4});
-
-  Sliding sliding{tiling.starts, {1, 1}, {1, 1}, {1, 1}};
-  Tensor totals = sumOver(sliding.windows(pixels, sizesAt(op.result(), {2, 3}), {taps, taps}), {3, 4});
-  Sliding results{{0, 0}, {1, 1}, tiling.strides, {1, 1}};
-  Tensor least = prim::reduce(Combiner::min, results.windows(totals, counts, {side, side}, INFINITY), {3, 4});
-  // A NaN fails both tests.
-  return ~((largest <= least * widestRatio) & (largest < largestPixel)) | hasSparseFilter(weight);
-}
-
 /// `fast` is [t..., p, q, f]. Its `unsafe` tiles are replaced, by a convolution that runs only if `needed`.
 Tensor withDirectTiles(Tensor fast, Tensor unsafe, Tensor needed, function_ref<Tensor()> tiles, Tensor weight,
                        StringRef t) {
@@ -144,13 +120,13 @@ Tensor withDirectTiles(Tensor fast, Tensor unsafe, Tensor needed, function_ref<T
 /// One convolution, by tiles.
 class Convolution {
 public:
-  Convolution(ConvolveOp op, int64_t side)
+  Convolution(ConvolveOp op, int64_t side, bool keepsTies)
       : op(op), side(side), bases(side), shape(op.result().shape()),
         counts{llvm::divideCeilSigned(shape[2], side), llvm::divideCeilSigned(shape[3], side)} {
     Sliding tiling{Shape(op.getStarts()), {1, 1}, {side, side}, {1, 1}};
     windows = tiling.windows(op.operand(0), counts, {side + 2, side + 2});
     filters = contract("bj,ajcf->abcf", bases.filter, contract("ai,fcij->ajcf", bases.filter, op.operand(1)));
-    unsafe = unsafeTiles(op, tiling, counts, side);
+    unsafe = unsafeTiles(op, counts, side, keepsTies);
   }
 
   Tensor result() {
@@ -212,11 +188,13 @@ LogicalResult useWinograd(ModuleOp module, const PassOptions &options) {
   if (!options.optimize || options.gpu || options.bf16)
     return success();
   for (auto entry : module.getOps<EntryOp>()) {
+    eraseDeadOps(entry);
+    bool keepsTies = showsTies(entry);
     rewriteOps(entry, [&](Operation *op) {
       auto convolve = dyn_cast<ConvolveOp>(op);
       bool fixedFilters = convolve && entry.getName() == preparedEntry && stateBehind(viewed(convolve.getWeight()));
       int64_t side = convolve ? chooseSide(convolve, fixedFilters) : 0;
-      return side != 0 ? Convolution(convolve, side).result() : Tensor();
+      return side != 0 ? Convolution(convolve, side, keepsTies).result() : Tensor();
     });
   }
   return success();

@@ -69,6 +69,14 @@ def test_a_result_depends_on_its_own_window(gradc, tmp_path, cpu, image, side):
     x[:, 0], x[:, 1, 3, 4], scaled[:, 0] = 1e12, 1e7, w[:, 0] / 1e12
     assert_rounded(program({"x": x, "w": scaled})["y"], x, scaled, padding, "a channel in other units")
 
+    x, masked, blocks = plain * (numbers.random(image[2:]) < 0.4), w.copy(), w.copy()
+    masked[..., 2, :] = 0
+    got, exact = program({"x": x, "w": masked})["y"], convolved(x, masked, padding)
+    np.testing.assert_array_equal(got == 0, exact == 0, "a masked tap")
+    x, blocks[0, 5:] = plain.copy(), 0
+    x[:, :5, 1:6, 2:7] = 0
+    assert not program({"x": x, "w": blocks})["y"][:, 0, 2:5, 2:5].any(), "channels that a filter skips"
+
     identity, x = np.zeros_like(w), np.maximum(plain - 1, 0)
     identity[range(channels), range(channels), 1, 1] = 1
     np.testing.assert_array_equal(program({"x": x, "w": identity})["y"], convolved(x, identity, padding))
@@ -91,3 +99,19 @@ def test_a_gradient_depends_on_its_own_window(gradc, tmp_path, padding):
         results = program({"x": x, "w": w, "dy": dy})
         assert_rounded(results["dx"], dy[..., cut, cut], back, [max(2 - padding, 0)] * 2, case)
     assert_rounded(results["y"], x, w, [padding] * 2, "forward")
+
+
+@pytest.mark.parametrize("result", ["gradient", "indices"])
+def test_ties_on_a_flat_background_go_to_the_first(gradc, tmp_path, result):
+    numbers = np.random.default_rng(0)
+    x, w = np.full((4, 48, 24, 24), 0.3, np.float32), numbers.standard_normal((64, 48, 3, 3), np.float32)
+    x[..., 8:13, 9:15] += numbers.standard_normal((4, 48, 5, 6), np.float32) / 10
+    nodes = [
+        node("y", "conv2d", "x", "w"),
+        node(["pooled", "indices"], "max_pool2d_with_indices", "y", 2),
+        node("gradient", "grad", "pooled", "x", "pooled"),
+    ]
+    graph = {"inputs": declared({"x": x, "w": w}), "nodes": nodes, "outputs": [result]}
+    got, direct = (Program(gradc, tmp_path / f"o{n}", graph, *o)({"x": x, "w": w}) for n, o in enumerate([[], ["-O0"]]))
+    assert "predicated" in call(gradc, "inspect", tmp_path / "o0.json", "--stage", "winograd").stdout
+    assert np.abs(got[result] - direct[result]).max() <= 1e-4 * np.abs(direct[result]).max()
