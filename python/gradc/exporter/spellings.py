@@ -109,6 +109,10 @@ def spell(call: Call) -> Any:
     for pattern, function in _RULES:
         if pattern.fullmatch(call.name):
             return function(call)
+    return spell_by_name(call)
+
+
+def spell_by_name(call: Call) -> Any:
     _spell_default_dtype(call)
     return call.to(RENAMED.get(call.name, call.name))
 

@@ -16,7 +16,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
-from gradc.exporter import autograd, spellings
+from gradc.exporter import autograd, spellings, ties  # noqa: F401, it adds rules
 from gradc.exporter.nodes import DTYPES, Nodes, Unsupported, Value
 from gradc.exporter.sources import DEPENDS_ON_DATA, source_of
 
