@@ -65,6 +65,13 @@ bool repeatsAlong(Tensor constant, int64_t dim) {
   return true;
 }
 
+/// Whether a tenth or more of a float constant is zeros, but not all.
+bool isMasked(Tensor constant) {
+  DenseElementsAttr elements = constant.value().getDefiningOp<ConstantOp>().getValue();
+  auto isZero = [](const llvm::APFloat &number) { return number.isZero(); };
+  return !elements.isSplat() && 10 * llvm::count_if(elements.getValues<llvm::APFloat>(), isZero) >= constant.numel();
+}
+
 /// One line for each of the first few `items`.
 std::string itemized(ArrayRef<std::string> items) {
   constexpr size_t mostListed = 10;
@@ -113,6 +120,7 @@ Tensor Initializers::fix(ReadOp read) {
 
 llvm::StringSet<> Initializers::matching(ArrayRef<std::string> patterns, StringRef option) const {
   std::vector<std::string> names(entries.keys().begin(), entries.keys().end());
+  llvm::append_range(names, provenance.lost);
   llvm::sort(names);
   llvm::StringSet<> matched;
   for (const std::string &pattern : patterns) {
@@ -129,6 +137,9 @@ llvm::StringSet<> Initializers::matching(ArrayRef<std::string> patterns, StringR
 
 void Initializers::freeze(ArrayRef<std::string> frozen, ArrayRef<std::string> unfrozen) {
   llvm::StringSet<> barred = matching(frozen, "--freeze"), chosen = matching(unfrozen, "--unfreeze");
+  for (const std::string &name : provenance.lost)
+    if (!barred.contains(name) && !provenance.isOfBatchNorm(name))
+      dropped.push_back("'" + printable(name) + "'");
   for (auto &[name, entry] : entries) {
     entry.isUnfrozen = chosen.contains(name);
     bool learns = entry.origin == Origin::parameter || (entry.origin == Origin::computed && entry.isWeight);
@@ -165,6 +176,8 @@ std::string Initializers::distortionOf(StringRef name, int64_t rows) const {
     return llvm::formatv("holds a copy for each of the {0} rows, which would drift apart", rows);
   if (provenance.isAnonymous(name) && !entry.isWeight)
     return "is computed from parameters or from buffers, and the file does not say which";
+  if (provenance.isAnonymous(name) && isMasked(start))
+    return "has many zeros, so it may be a weight times a mask";
   return "";
 }
 
@@ -206,6 +219,13 @@ void Initializers::checkExport(Tensor loss, const llvm::StringMap<Tensor> &value
              printable(name), behind.front());
 }
 
+void Initializers::checkDropped() const {
+  if (!dropped.empty())
+    fail("the exporter has left out these parameters, so they would not be trained:{0}\nIt drops a bias of zeros and a "
+         "factor of one. Export with optimize=False, or --freeze NAME to train without it",
+         itemized(dropped));
+}
+
 void Initializers::checkSharing(Tensor loss, ArrayRef<std::string> tied) const {
   llvm::StringSet<> allowed = matching(tied, "--tied");
   DenseSet<Value> reached = loss ? reachedByGradient(loss) : DenseSet<Value>();
@@ -218,7 +238,7 @@ void Initializers::checkSharing(Tensor loss, ArrayRef<std::string> tied) const {
            "initializers; export without optimizing, or --freeze it",
            state.name);
     SmallVector<StringRef, 2> nodes = Readers(state.read.value(), reached).sharing();
-    if (!nodes.empty() && !allowed.contains(state.name))
+    if (!nodes.empty() && !allowed.contains(state.name) && !provenance.keepsParametersApart())
       shared.push_back(llvm::formatv("'{0}', in '{1}' and '{2}'", state.name, nodes[1], nodes[0]));
   }
   if (!shared.empty())

@@ -26,6 +26,8 @@ public:
   void checkSharing(Tensor loss, llvm::ArrayRef<std::string> tied) const;
   /// Fails if the exporter has changed what `loss` would train. `values` are the model's, by their names in the file.
   void checkExport(Tensor loss, const llvm::StringMap<Tensor> &values, int64_t rows) const;
+  /// Fails if the file lacks a parameter of the module that is not frozen.
+  void checkDropped() const;
   /// Lines that say what is trained, and what is not. `loss` may be none.
   std::vector<std::string> summary(Tensor loss) const;
 
@@ -48,6 +50,8 @@ private:
 
   Graph &graph;
   llvm::StringMap<Entry> entries;
+  /// The quoted names of the lost parameters that should be trained.
+  std::vector<std::string> dropped;
 };
 
 } // namespace gradc::importer

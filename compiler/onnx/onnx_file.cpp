@@ -129,6 +129,8 @@ void read(Graph &graph, StringRef path, const Sizes &sizes, const TrainingOption
     initializers.checkExport(loss, importer.top.values, first && first.rank() > 0 ? first.size(0) : 1);
   }
   initializers.checkSharing(loss, training.tied);
+  if (loss && training.tied.empty())
+    initializers.checkDropped();
   addOptimizer(graph, training.optimizer);
   if (training.report && (loss || !training.optimizer.empty()))
     training.report(initializers.summary(loss));

@@ -35,6 +35,12 @@ public:
   bool isOwnName(llvm::StringRef name) const;
   /// Whether the TorchScript exporter computed it, which says nothing of its sources.
   bool isAnonymous(llvm::StringRef name) const;
+  /// Whether a parameter is a batch norm's, which an exporter merges into the convolution before it.
+  bool isOfBatchNorm(llvm::StringRef name) const {
+    return roles.contains((name.rsplit('.').first + ".running_var").str());
+  }
+  /// Whether the file shows that no two parameters of the module were merged.
+  bool keepsParametersApart() const { return !roles.empty() && !listsTrained && lost.empty() && !recordsFolds; }
 
   /// `result` of a node of the main graph, with no gradient where the PyTorch op that it stands for has none.
   Tensor withGradientOf(llvm::StringRef name, Tensor result, Tensor indices) const;

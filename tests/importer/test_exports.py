@@ -126,3 +126,26 @@ def test_what_is_trained_is_said_once_in_every_call(models, capsys):
         package.load("m.onnx").compile(dims={"n": 2}, loss="mse_loss")
         assert capsys.readouterr().err.endswith("m.onnx: note: trained: b\n")
     assert call(models.gradc, "info", "m.onnx", "--dim", "n=2").stderr == ""
+
+
+def test_a_parameter_that_the_exporter_dropped_is_refused(models):
+    module = nn.Sequential(nn.Conv1d(2, 2, 1), nn.Tanh(), nn.Linear(4, 4))
+    nn.init.zeros_(module[0].bias)
+    export(module)
+    assert "left out these parameters, so they would not be trained:\n  '0.bias'" in models.refusal(*LOSS)
+    assert "0.weight" in notes(models, "--freeze", "0.bias")["trained"]
+
+
+def test_an_anonymous_weight_with_many_zeros_may_be_masked(models):
+    text = '(float[6,2,4] x) => (float y) { y = MatMul(x, "onnx::MatMul_7") }'
+    model = models.write(text, **{"onnx::MatMul_7": np.tril(X[:4, 0])})
+    model.producer_name = "pytorch"
+    onnx.save(model, "m.onnx")
+    assert "may be a weight times a mask" in models.refusal(*LOSS)
+
+
+def test_a_layer_that_is_called_twice_trains_if_nothing_was_merged(models):
+    layer = nn.Linear(4, 4)
+    twice = torch.fx.symbolic_trace(nn.Sequential(layer, nn.Tanh(), layer))
+    export(twice, optimize=False)
+    assert notes(models)["trained"] == "0.weight, 0.bias"
