@@ -11,10 +11,13 @@ using namespace mlir;
 namespace gradc::training {
 namespace {
 
-/// The number in `op` that may count rows: a constant's value, or how many elements are combined into one.
+/// The number in `op` that may count rows: a constant's value, an iota's length, or how many elements are combined into
+/// one.
 std::optional<double> countIn(Operation *op) {
   if (auto constant = dyn_cast<ConstantOp>(op))
     return constant.result().splat();
+  if (auto iota = dyn_cast<IotaOp>(op))
+    return iota.result().size(iota.getDim());
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return 1.0 * reduce.operand().numel() / std::max<int64_t>(reduce.result().numel(), 1);
   auto contract = dyn_cast<ContractOp>(op);
@@ -87,12 +90,15 @@ public:
       if (isa<ReduceOp>(op) && !originOf(op.getLoc()).op.empty())
         reducingNodes[op.getLoc()] |= batch.totals.contains(&op);
       Term term = follow(&op);
+      Operation *numbers = rowNumbersIn(&op);
       for (Value result : op.getResults())
-        terms[result] = term;
+        std::tie(terms[result], rowNumbers[result]) = std::tie(term, numbers);
     }
   }
 
   LossForm formOf(Value loss) const {
+    if (Operation *numbers = rowNumbers.lookup(loss))
+      refuse(numbers, "with --distributed each rank would number its own rows from zero. Give the numbers as an input");
     Term term = terms.lookup(loss);
     bool fits = !isPerRow(loss) && (term.power == 0 || term.power == 1);
     if (term.obstacle || !fits)
@@ -107,6 +113,20 @@ public:
 
 private:
   bool isPerRow(Value value) const { return batch.hasRows(value) && !terms.lookup(value).isTotal(); }
+
+  /// The iota whose numbers of rows reach the result of `op`, other than by picking those very rows. Or null.
+  Operation *rowNumbersIn(Operation *op) const {
+    if (isa<IotaOp>(op)) {
+      bool mayCountRows = originOf(op->getLoc()).op == "arange" && countIn(op) == batch.rows();
+      return powers.lookup_or(op, mayCountRows) != 0 ? op : nullptr;
+    }
+    bool picksRows = isa<GatherOp, ScatterOp>(op) && batch.hasRows(op->getOperand(isa<ScatterOp>(op)));
+    size_t values = picksRows ? 1 + isa<ScatterOp>(op) : isa<CheckOp, RandomOp>(op) ? 1 : op->getNumOperands();
+    for (Value operand : op->getOperands().take_front(values))
+      if (Operation *numbers = rowNumbers.lookup(operand))
+        return numbers;
+    return nullptr;
+  }
 
   Term follow(Operation *op) const {
     // What a check tests has no part in its result, and nor has the place of a random number in its stream.
@@ -124,7 +144,7 @@ private:
           term.denominators.push_back(denominator);
     }
     // Batch norm is meant to take each rank's own statistics.
-    if (op->getNumResults() == 0 || isBatchNorm(op))
+    if (op->getNumResults() == 0 || isa<IotaOp>(op) || isBatchNorm(op))
       return {};
 
     auto perRow = llvm::count_if(operands, [&](Value operand) { return isPerRow(operand); });
@@ -204,6 +224,7 @@ private:
   /// The nodes with a reduction, and whether one is over the rows.
   DenseMap<Location, bool> reducingNodes;
   DenseMap<Value, Term> terms;
+  DenseMap<Value, Operation *> rowNumbers;
 };
 
 } // namespace

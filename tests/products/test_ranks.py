@@ -123,9 +123,15 @@ def classifier(nodes, batch=2, named=True):
         [SURPRISE, node("root", "sqrt", "batch"), node("loss", "div", "surprise", "root")],
         [SURPRISE, node("size", "sum", "z"), node("loss", "div", "surprise", "size")],
         [node("loss", "amax", "z")],
+        [
+            node("each", "cross_entropy", "z", "target", reduction="none"),
+            node("numbers", "arange", "batch"),
+            node("weighted", "mul", "each", "numbers"),
+            node("loss", "mean", "weighted"),
+        ],
         [node("turned", "t", "z"), node("pairs", "mm", "z", "turned"), node("loss", "mean", "pairs")],
     ],
-    ids=["regularised sum", "sum and mean", "root", "root of the rows", "trained ratio", "maximum", "pairs"],
+    ids=["regularised sum", "sum and mean", "root", "root of the rows", "trained ratio", "maximum", "numbers", "pairs"],
 )
 def test_a_loss_that_does_not_follow_from_its_parts_is_refused(gradc, nodes, batch):
     assert "--rank-loss" in refusal(gradc, "compile", classifier(nodes, batch), *MPI, "-o", "out")
