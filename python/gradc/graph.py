@@ -41,8 +41,11 @@ def _is_graph_file(path: Path) -> bool:
         document = _read(path)
     except (ValueError, TypeError):
         return False
-    has_results = any(key in document for key in ("outputs", "loss", "optimizer"))
-    return has_results and any(key in document for key in ("inputs", "nodes", "parameters", "buffers"))
+    tables = [document[key] for key in ("inputs", "parameters", "buffers") if isinstance(document.get(key), dict)]
+    declares = any(isinstance(each, dict) and "shape" in each for table in tables for each in table.values())
+    nodes = document["nodes"] if isinstance(document.get("nodes"), list) else []
+    computes = any(isinstance(each, dict) and {"name", "op"} <= each.keys() for each in nodes)
+    return (declares or computes) and any(key in document for key in ("outputs", "loss", "optimizer"))
 
 
 def _copy_weights(weights: Path, copy: Path, graph: Path) -> None:

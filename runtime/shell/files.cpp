@@ -39,6 +39,20 @@ FileKind checkpointKind(const Strings &weights) {
           }};
 }
 
+/// Other programs' logs often start in the same way, but have other keys.
+bool isLog(const std::string &, std::string_view contents) {
+  std::string keys;
+  bool quoted = false;
+  for (char c : contents.substr(0, contents.find('\n'))) {
+    quoted ^= c == '"';
+    if (quoted)
+      keys += c;
+  }
+  return contents.starts_with(logStart) &&
+         (keys == R"("epoch"loss)" ||
+          (keys.starts_with(R"("epoch"loss"validation_loss)") && keys.ends_with("best_epoch")));
+}
+
 std::vector<Output> outputsOf(const Options &options, const Strings &weights) {
   std::vector<Output> outputs;
   auto add = [&](const char *option, const std::optional<std::string> &path, FileKind kind, bool isStream = false) {
@@ -56,7 +70,7 @@ std::vector<Output> outputsOf(const Options &options, const Strings &weights) {
   }
   add("--out", options.out, marked(outputsKey, "", "'run --out' did not write"));
   add("--record", options.record, marked("source", "gradc", "is no golden file that gradc recorded"));
-  add("--log", options.log, FileKind::startingWith(logStart, "is no log of a run"), /*isStream=*/true);
+  add("--log", options.log, {"is no log of a run", isLog}, /*isStream=*/true);
   add("--plot", options.plot, FileKind::startingWith(plotStart, "is no plot of a run"));
   add("--trace", options.trace, FileKind::startingWith(traceStart, "is no trace that 'bench' wrote"));
   add("--junit", options.junit, FileKind::startingWith(junitStart, "is no report that 'check' wrote"));

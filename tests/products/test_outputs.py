@@ -30,14 +30,15 @@ WRITERS = {
     "gradc compile m.json --emit object -o m.o --depfile FILE": "",
     "gradc inspect m.json --entry forward --html FILE": "",
 }
-PRECIOUS = ["m.json", "start.safetensors", "data.npz", "other.npz", "other.safetensors", "notes.txt", "tool"]
+PRECIOUS = ["m.json", "start.safetensors", "data.npz", "other.npz", "other.safetensors", "notes.txt", "tool", "log"]
 
 
 @pytest.fixture(autouse=True)
 def project(in_an_empty_folder, gradc, iris, flowers, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(gradc).parent}:{os.environ['PATH']}")
     shutil.copy(iris, "iris")
-    shutil.copy(shutil.which("true"), "tool")
+    Path("tool").write_bytes(Path(shutil.which("true")).read_bytes() + b"gradc compile m.json")
+    Path("log").write_text(json.dumps({"epoch": 1, "loss": 0.5, "lr": 0.01}) + "\n")
     shutil.copy(flowers / "batch.npz", "data.npz")
     shutil.copy(flowers / "rows.npz", "other.npz")
     save_file({"trained": np.ones(9)}, "other.safetensors")

@@ -76,6 +76,8 @@ def test_going_on_keeps_nothing(busy, train):
     for _ in range(2):
         call(busy, "run", "batch.npz", "--entry", "gradients", "--weights", "stream", "--save", "stream")
     assert previous() == []
+    call(busy, "run", "batch.npz", "--entry", "train_step", "--resume", "stream", "--save", "stream")
+    assert "is kept as" in call(busy, "run", "batch.npz", "--weights", "stream", "--save", "stream").stderr
 
 
 @pytest.mark.parametrize(

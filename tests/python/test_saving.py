@@ -49,7 +49,7 @@ def test_saving_keeps_other_files(graphs, other):
     elif other == "another graph's weights":
         os.rename("m.json", "renamed.json")
     else:
-        Path("m.safetensors" if other == "text" else "m.json").write_text('{"hidden_size": 768}')
+        Path("m.safetensors" if other == "text" else "m.json").write_text('{"parameters": 768, "loss": 0.2}')
     before = snapshot()
     with pytest.raises(FileExistsError, match="choose another name"):
         graphs[1].save("m.json")

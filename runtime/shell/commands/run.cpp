@@ -20,13 +20,23 @@ Strings nonFiniteState(const Model &model) {
   return names;
 }
 
+/// Whether the optimizer in a checkpoint has taken a step.
+bool hasOptimizerState(const std::string &name) {
+  constexpr const char *stepName = "optimizer.step";
+  std::optional<formats::Archive> rest = formats::archiveAt(CheckpointPaths(name).rest);
+  if (!rest || !rest->contains(stepName))
+    return false;
+  Array steps = rest->read(stepName);
+  return std::any_of(steps.data.get(), steps.data.get() + steps.bytes(), [](std::byte b) { return b != std::byte{}; });
+}
+
 /// The --save of one call. It refuses state that the call has ruined.
 class Saver {
 public:
   explicit Saver(const Options &options) : name(*options.save), file(name) {
     // Weights that only `run` has saved are a stream's state, which each call is meant to replace.
     std::optional<Position> saved = positionIn(name);
-    bool isStream = saved && saved->epoch == 0 && saved->step == 0;
+    bool isStream = saved && saved->epoch == 0 && saved->step == 0 && !hasOptimizerState(name);
     replaces = startsFrom(options, name) && (options.resume || isStream);
     if (replaces)
       file.continueRun();
