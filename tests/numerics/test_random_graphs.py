@@ -67,7 +67,7 @@ def check_against(plain, optimised, graphs, data):
         assert abs(sum(term.sum() for term in terms) - slope) < 1e-6 * size, f"the gradient of graph {graph.seed}"
 
 
-def check_training(gradc, folder, graphs, cpu):
+def check_training(gradc, folder, graphs, cpu=()):
     """A step, fused and in place, must move each parameter against the gradient that `forward` gives."""
     source, data = joined(graphs)
     if not source["parameters"]:

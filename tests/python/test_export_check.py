@@ -1,8 +1,11 @@
 """`export` compares its graph with eager PyTorch: what that refuses, what it lets pass, and what it leaves behind."""
 
+import collections
+import contextlib
 import copy
 import inspect
 import itertools
+import os
 import random
 import threading
 
@@ -72,7 +75,7 @@ def adds_up(self, y):
         (lambda self, y: y + torch.randn_like(y) * (y.detach() if traced() else y), "'fc.weight.grad'"),
         (lambda self, y: y + (y.argmax(1) if traced() else y.argmin(1))[:, None], "call 1 of forward"),
         (lambda self, y: y if traced() else F.dropout(y, 0.1, self.training), "call 1 of gradients"),
-        (lambda self, y: y * np.random.default_rng().random(), "'output' is not the same even in PyTorch"),
+        (lambda self, y: y * int.from_bytes(os.urandom(4)), "'output' is not the same even in PyTorch"),
         (adds_up, "the state after call 2 of forward: 'total'"),
     ],
 )
@@ -103,12 +106,19 @@ def test_a_wrong_second_derivative_is_found():
         gradc.export(function, torch.randn(3), grad=0, hessian=0)
 
 
-def test_an_optimizer_whose_step_was_replaced_is_found():
+def test_a_wrong_update_is_found(monkeypatch):
+    step = torch.optim.AdamW.step
+    monkeypatch.setattr(torch.optim.AdamW, "step", lambda self: (step(self), step(self)))
+    with pytest.raises(gradc.ExportError, match="update 1 of the optimizer: 'weight'"):
+        export(nn.Linear(4, 2))
+
+
+def test_an_optimizer_whose_step_was_replaced_is_refused():
     module = nn.Linear(4, 2)
     optimizer = torch.optim.SGD(module.parameters(), 0.1)
     step = optimizer.step
     optimizer.step = lambda: (step(), step())
-    with pytest.raises(gradc.ExportError, match="update 1 of the optimizer: 'weight'"):
+    with pytest.raises(gradc.ExportError, match="step has been replaced"):
         export(module, optimizer=optimizer)
 
 
@@ -139,7 +149,7 @@ def seeds(self, y):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (counts, r"reads and changes module\.steps.*test_check\.py:\d+: self\.steps \+= "),
+        (counts, r"reads and changes module\.steps.*test_export_check\.py:\d+: self\.steps \+= "),
         (remembers, r"reads and changes module\.history.*self\.history\.append"),
         (counts_globally, r"reads and changes CALLS.*CALLS \+= 1"),
         (lambda self, y: y * (next(self.ticks) < 5000), r"reads and changes module\.ticks"),
@@ -334,3 +344,63 @@ def test_verify_follows_derivatives_schedulers_and_closures():
     assert report
     assert {"jacobian.input", "hessian.input", "0.weight.grad", "parameters after step 3"} < report.errors.keys()
     assert module[1].p == 0.5
+
+
+class Options:
+    def __init__(self):
+        self.scales = {"all": 1.0}
+
+
+def test_an_object_argument_that_changes_inside_is_refused():
+    x, options = torch.ones(2), Options()
+    model = gradc.export(lambda x, options: x * options.scales["all"], (x, options)).compile()
+    assert_close(model.forward(x, options), x)
+    options.scales["all"] = 3.0
+    with pytest.raises(ValueError, match="scales"):
+        model.forward(x, options)
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, random.Random, random.SystemRandom])
+def test_a_rare_draw_from_a_new_generator_is_refused(generator):
+    with pytest.raises(gradc.ExportError, match=r"no seed.*generator\(\)"):
+        export(Net(lambda self, y: 0 * y if generator().random() < 1e-9 else y))
+
+
+def test_a_counter_in_a_user_dict_is_refused():
+    def body(self, y):
+        self.counts["calls"] += 1
+        return y if self.counts["calls"] < 100 else 2 * y
+
+    with pytest.raises(gradc.ExportError, match="reads and changes"):
+        export(Net(body, counts=collections.UserDict(calls=0)))
+
+
+def test_a_loss_that_reads_the_scheduler_is_refused():
+    module = nn.Linear(4, 2)
+    optimizer = torch.optim.SGD(module.parameters(), 0.1)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 3)
+    with pytest.raises(gradc.ExportError, match="which the scheduler changes"):
+        export(module, optimizer=optimizer, scheduler=scheduler, loss=lambda y: loss(y) * (1 + scheduler.last_epoch))
+
+
+def test_a_model_behind_the_loss_gets_no_gradient():
+    teacher = nn.Linear(4, 2)
+    soft = teacher(torch.randn(5, 4))
+    with contextlib.suppress(gradc.ExportError):
+        export(nn.Linear(4, 2), loss=lambda y: F.mse_loss(y, soft))
+    assert teacher.bias.grad is None
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_norm_that_a_checkpoint_runs_again_is_refused(reentrant):
+    module = Net(lambda self, y: checkpoint(self.norm, y, use_reentrant=reentrant), norm=nn.BatchNorm1d(6))
+    with pytest.raises(gradc.ExportError, match=r"backward pass changes 'norm\..*checkpoint"):
+        export(module)
+
+
+def test_a_norm_with_two_names_trains():
+    norm, x = nn.BatchNorm1d(6), torch.randn(5, 4)
+    module = Net(lambda self, y: self.features(y), norm=norm, features=nn.Sequential(norm))
+    model = export(module, x=x).compile()
+    assert_close(model.train_step(x), loss(module(x)))
+    assert_close(model.state_dict()["features.0.running_mean"], norm.running_mean)

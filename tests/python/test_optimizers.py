@@ -254,3 +254,22 @@ def test_a_wrong_optimizer_in_a_file_is_explained(keys, message):
     graph.path.write_text(json.dumps(document))
     with pytest.raises(gradc.CompileError, match=f"optimizer.*{message}"):
         graph.compile()
+
+
+class WarmUp(lr.LRScheduler):
+    def __init__(self, optimizer, after):
+        self.after = after
+        super().__init__(optimizer)
+
+    def get_lr(self):
+        return [rate * self.last_epoch / 5 for rate in self.base_lrs]
+
+    def step(self):
+        return self.after.step() if self.last_epoch >= 5 else super().step()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_scheduler_may_hold_another():
+    module = linear()
+    optimizer = optim.SGD(module.parameters(), 0.05)
+    assert_trains_alike(module, optimizer, 12, [WarmUp(optimizer, lr.CosineAnnealingLR(optimizer, 20))])

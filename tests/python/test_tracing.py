@@ -469,7 +469,7 @@ def test_a_constant_object_that_has_changed_is_noticed():
     model = export(lambda x, settings: x * settings.scale, x, settings).compile(threads=1)
     close(model.forward(x, settings), 2 * x)
     settings.scale = 3
-    with pytest.raises(ValueError, match="constant scale=2, not 3"):
+    with pytest.raises(ValueError, match=r"before \w+\.scale became 3"):
         model.forward(x, settings)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gradc.exporter.autograd import leaves_behind
 from gradc.exporter.leftovers import restoring, tensors_in
 from gradc.exporter.snapshot import MOST_BYTES, is_plain
 
@@ -26,7 +27,9 @@ def on_copies(roots: Mapping[str, Any], written: Iterable[Tensor] = ()) -> Itera
     The objects stay the same ones. A deep copy would leave closures with the originals, and not all objects have one.
     """
     with torch.inference_mode(False), torch.enable_grad(), preserving(roots), ExitStack() as stack:
-        reached = (each for _, each in tensors_in(roots))
+        reached = [each for _, each in tensors_in(roots)]
+        # A backward pass goes on through the history of a tensor that the module or the loss holds.
+        reached += leaves_behind(*reached)
         written = list(filter(is_plain, written))
         tensors = {id(each): each for each in (*filter(is_plain, reached), *written)}.values()
         needed = {each.untyped_storage().data_ptr() for each in written}

@@ -165,7 +165,8 @@ class Exporter:
                 tensor, line = tensor_of(program, spec.target), line_reading(node)
                 inputs.append(self.state.read(tensor, spec.target, line) if node in needed else None)
             else:
-                raise ExportError(f"the module holds a {spec.kind.name.lower()}, which cannot be exported")
+                what = "forward uses an object of PyTorch's that is no tensor, such as a torch.Generator"
+                raise refusal(what, line_reading(node), "Draw without generator=, and give compile() a seed.")
         return inputs
 
     def _require_writable(self, writes: Sequence[tuple[InputSpec, Line]]) -> None:

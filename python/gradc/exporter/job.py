@@ -16,10 +16,12 @@ from gradc import command
 from gradc.calling import Convention
 from gradc.errors import CompileError, ExportError
 from gradc.exporter.copies import on_copies, preserving
+from gradc.exporter.differences import distance
 from gradc.exporter.document import Exporter, Places
 from gradc.exporter.nests import Nest
 from gradc.exporter.optimizers import Clipping, Optimization, clipping_keywords
 from gradc.exporter.schedulers import Schedulers, Scheduling
+from gradc.exporter.snapshot import is_plain
 from gradc.graph import render
 from gradc.model import Model
 
@@ -46,8 +48,13 @@ class Job:
         jacobian: Places,
         hessian: Places,
     ) -> None:
+        if not isinstance(kwargs, Mapping | None):
+            raise TypeError("export's third argument is a dict of keywords; give a target as target=")
+        if not isinstance(optimizer, torch.optim.Optimizer | None):
+            raise TypeError(f"the optimizer must be an object such as torch.optim.Adam(...), but is {optimizer!r}")
         self.roots = {"module": module, "loss": loss, "args": args, "kwargs": kwargs, "target": target}
         self.optimization = None
+        self.changed_in_backward: list[str] = []
         if optimizer is not None:
             scheduling = Scheduling(optimizer, scheduler, scheduler_interval, scheduler_steps)
             self.optimization = Optimization(optimizer, scheduling, clipping_keywords(clip_grad_norm))
@@ -173,8 +180,11 @@ class Job:
             each.grad = None
         loss = self.task.loss_of([leaves[name] for name in self.examples])
         if loss.requires_grad:
+            buffers = {name: x.clone() for name, x in self.task.module.named_buffers() if is_plain(x)}
             # A tensor that the module holds may have a history that is the user's.
             loss.backward(retain_graph=True)
+            now = dict(self.task.module.named_buffers())
+            self.changed_in_backward = [name for name, x in buffers.items() if distance(now[name], x) > 0]
         return loss
 
 

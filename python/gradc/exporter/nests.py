@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
 from gradc.exporter.leftovers import tensors_in
+from gradc.exporter.snapshot import Snapshot, is_generator
 
 
 @dataclass
@@ -85,7 +86,7 @@ class Nest:
 
     def __post_init__(self) -> None:
         objects = [each for each in self.constants.values() if hasattr(each, "__dict__") and not callable(each)]
-        self._settings = [(each, name, value) for each in objects for name, value in vars(each).items()]
+        self._snapshots = [Snapshot({type(each).__name__: each}) for each in objects]
 
     @classmethod
     def of(cls, value: Any, stem: str) -> tuple["Nest", list[Tensor]]:
@@ -128,7 +129,7 @@ class Nest:
         for place, constant in self.constants.items():
             if not _is_same(leaves[place], constant):
                 raise ValueError(f"'{argument}' was exported with the constant {constant!r}, not {leaves[place]!r}")
-        for owner, name, setting in self._settings:
-            if not _is_same(now := vars(owner).get(name), setting):
-                raise ValueError(f"'{argument}' was exported with the constant {name}={setting!r}, not {now!r}")
+        for change in (each for snapshot in self._snapshots for each in snapshot.changes()):
+            if not is_generator(change.value):
+                raise ValueError(f"'{argument}' was exported before {change.name} became {change.value!r}")
         return dict(zip(self.names, (leaf for i, leaf in enumerate(leaves) if i not in self.constants), strict=True))

@@ -48,6 +48,9 @@ class Optimization:
             raise ExportError(f"gradc has no optimizer {type(optimizer).__name__}; it has torch.optim's {known}")
         if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
             raise ExportError("the optimizer has a hook on its step, which cannot be exported")
+        # A scheduler wraps the step too, only to note that it was called.
+        if inspect.unwrap(optimizer.step) is not inspect.unwrap(type(optimizer).step):
+            raise ExportError("the optimizer's step has been replaced, which cannot be exported")
 
     @property
     def parameters(self) -> list[Tensor]:

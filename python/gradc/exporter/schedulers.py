@@ -207,7 +207,12 @@ class Scheduling:
 
 
 def _parts(scheduler: Any) -> list[Any]:
-    return [scheduler, *(part for each in getattr(scheduler, "_schedulers", ()) for part in _parts(each))]
+    """It and those that it holds, as a warm-up holds the scheduler that follows it."""
+    parts = [scheduler]
+    for part in parts:
+        held = (each for value in getattr(part, "__dict__", {}).values() for each in _numbers(value))
+        parts += [each for each in held if isinstance(each, LRScheduler) and each not in parts]
+    return parts
 
 
 def _numbers(value: Any) -> list[Any]:

@@ -6,7 +6,9 @@ import random
 import re
 import sys
 import sysconfig
-from collections import defaultdict, deque
+import threading
+import weakref
+from collections import ChainMap, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -196,6 +198,8 @@ def _set_content(value: Any, content: Any) -> None:
 
 def _parts(value: Any) -> list[Any]:
     """What `value` refers to for good."""
+    if type(value) is weakref.ref:
+        return [value()]
     if isinstance(value, tuple):
         return list(value[:_MOST_ITEMS])
     if isinstance(value, MethodType):
@@ -280,6 +284,8 @@ def _slots(kind: type) -> list[str]:
 
 def _has_attributes_to_follow(value: Any) -> bool:
     """Not those of a logger, a file or a trace, which are no part of a model."""
+    if isinstance(value, UserDict | UserList | ChainMap | threading.local) or type(value) is nn.Parameter:
+        return True
     package = str(type(value).__module__).partition(".")[0]
     if isinstance(value, nn.Module | Optimizer | LRScheduler | SimpleNamespace | FunctionType) or package == "argparse":
         return True

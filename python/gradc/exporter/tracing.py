@@ -79,7 +79,20 @@ def _export(call: TracedCall) -> ExportedProgram:
         with leftovers.restoring(call.roots()), _blind_to_data():
             program = torch.export.export(call, tuple(examples), strict=False)
     aliases.spell_out_views(program.graph_module)
+    _untie_buffers(program)
     return program
+
+
+def _untie_buffers(program: ExportedProgram) -> None:
+    """PyTorch cannot functionalise a write to a buffer with two names, so the later names get idle tensors."""
+    first: dict[int, fx.Node] = {}
+    for spec, node in zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"), strict=True):
+        if spec.kind == InputKind.BUFFER:
+            held = program.state_dict if spec.target in program.state_dict else program.constants
+            if (original := first.setdefault(id(held[spec.target]), node)) is not node:
+                node.replace_all_uses_with(original)
+                held[spec.target] = held[spec.target].clone()
+    program.graph_module.recompile()
 
 
 def _functionalised(program: ExportedProgram) -> ExportedProgram:

@@ -1,13 +1,17 @@
 """What a call changes in Python. A graph holds none of it, so a change that a later call reads is refused."""
 
+import inspect
 import math
 import operator
 import os
+import random
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -31,16 +35,49 @@ def refusal(change: Change, call: Callable[[], object]) -> ExportError:
     """Makes the call once more, to find the line."""
     line = _line_that_makes(change, call)
     if is_generator(change.value):
-        return sources.refusal(
-            f"the module draws random numbers from {change.name}, and a graph would repeat one draw for ever",
-            line,
-            "Draw with torch.rand or torch.randn, or give the numbers as an argument.",
-        )
+        return _drawing(change.name, line)
     return sources.refusal(
         f"each call reads and changes {change.name}, which a graph would hold constant",
         line,
         "Keep it in a buffer, with register_buffer, or give it as an argument.",
     )
+
+
+def _drawing(source: str, line: sources.Line) -> ExportError:
+    return sources.refusal(
+        f"the module draws random numbers from {source}, and a graph would repeat one draw for ever",
+        line,
+        "Draw with torch.rand or torch.randn, or give the numbers as an argument.",
+    )
+
+
+@contextmanager
+def refusing_entropy() -> Iterator[None]:
+    """A generator that a call makes and drops leaves no change behind, but takes its seed from the system."""
+    lines: list[sources.Line] = []
+    seed = random.Random.seed
+
+    def note() -> None:
+        for frame, number in traceback.walk_stack(inspect.currentframe()):
+            package = str(frame.f_globals.get("__name__")).partition(".")[0]
+            if package not in ("gradc", "numpy", "random", "secrets"):
+                if package != "torch" and package not in sys.stdlib_module_names:
+                    lines.append((frame.f_code.co_filename, number))
+                return
+
+    def noting_urandom(count: int) -> bytes:
+        note()
+        return os.urandom(count)
+
+    def noting_seed(generator: random.Random, value: Any = None, version: int = 2) -> None:
+        if value is None:
+            note()
+        seed(generator, value, version)
+
+    with patch("random._urandom", noting_urandom), patch.object(random.Random, "seed", noting_seed):
+        yield
+    for line in lines:
+        raise _drawing("a generator that has no seed", line)
 
 
 def _line_that_makes(change: Change, call: Callable[[], object]) -> sources.Line:

@@ -1,7 +1,7 @@
 """The calls that the check makes in eager PyTorch, and what each gives."""
 
 from collections.abc import Generator, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -9,6 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from gradc.errors import ExportError
 from gradc.exporter import sources
 from gradc.exporter.check import side_effects
 from gradc.exporter.check.disturbance import Disturbance
@@ -56,6 +57,7 @@ class Trial:
                 yield from self._phase("forward", 1)
             if not self._rounding:
                 self._refuse_changes_that_are_read()
+                self._refuse_a_schedule_that_is_read()
 
     def _phase(self, kind: Literal["forward", "gradients"], count: int) -> Iterator[Event]:
         job, snapshot = self._job, None
@@ -64,7 +66,7 @@ class Trial:
                 inputs = {name: self._fresh(x) for name, x in job.examples.items()}
                 self._calls[kind] += 1
                 title = f"call {self._calls[kind]} of {kind}"
-                with self.kernels:
+                with self.kernels, side_effects.refusing_entropy() if index else nullcontext():
                     results = self._call(kind, inputs)
                 self._last[kind] = inputs, _with_nan(results)
                 if not self._rounding:
@@ -95,6 +97,8 @@ class Trial:
             if 0 not in x.stride():
                 fresh = self._disturbance.weight(x, isinstance(x, nn.Parameter), self._generator)
                 x.data.copy_(rounded_otherwise(fresh, self._rounding))
+        # Inside the user's autocast, PyTorch would go on with its casts of the former weights.
+        torch.clear_autocast_cache()
         return Event("load", "", state, {})
 
     def _state(self, title: str) -> Event:
@@ -116,6 +120,11 @@ class Trial:
         return Event("apply", f"update {done + 1} of the optimizer", gradients | before, moves)
 
     def _note_side_effects(self, kind: str, snapshot: Snapshot | None) -> None:
+        for name in self._job.changed_in_backward if kind == "gradients" else ():
+            raise ExportError(
+                f"PyTorch's backward pass changes '{name}', as it does when `checkpoint` runs a batch norm again, and "
+                "a graph would not.\nExport the module without `checkpoint` around that layer."
+            )
         for line in self.kernels.repeated_draw:
             raise sources.refusal(
                 "the module sets a seed, so that it repeats random numbers which a graph would draw anew",
@@ -126,6 +135,9 @@ class Trial:
         for change in snapshot.changes() if snapshot else ():
             if is_generator(change.value):
                 raise side_effects.refusal(change, partial(self._call, kind, self._last[kind][0]))
+            # A recurrent layer renews these itself when its weights are computed, as under weight_norm.
+            if "._flat_weight" in change.name:
+                continue
             # A buffer may be written in place and then replaced.
             is_held = any(each is change.value for each in change.held())
             if id(change.value) not in state and (is_held or not isinstance(change.value, Tensor)):
@@ -139,6 +151,22 @@ class Trial:
         change, kind = next((each for each in suspects if self._spoils([each[0]])), suspects[0])
         with evaluating(self._job.task) if kind == "forward" else nullcontext():
             raise side_effects.refusal(change, partial(self._call, kind, self._last[kind][0]))
+
+    def _refuse_a_schedule_that_is_read(self) -> None:
+        job = self._job
+        if not job.optimization or not job.optimization.scheduling:
+            return
+        snapshot = Snapshot(job.roots)
+        # A schedule may have ended.
+        with suppress(Exception):
+            job.optimization.scheduling.step()
+        for change in list(snapshot.changes()):
+            if not is_generator(change.value) and self._spoils([change]):
+                raise sources.refusal(
+                    f"the module or the loss reads {change.name}, which the scheduler changes and a graph would not",
+                    None,
+                    "Count steps in a buffer, with register_buffer, or give the value as an argument.",
+                )
 
     def _spoils(self, changes: list[Change]) -> bool:
         job = self._job
