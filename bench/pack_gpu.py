@@ -29,7 +29,7 @@ Case = dict[str, Any]
 
 
 def cases() -> Iterator[Case]:
-    for path in sorted((TESTS / "cases").glob("*.json")):
+    for path in sorted((TESTS / "ops/cases").glob("*.json")):
         for case in json.loads(path.read_text()):
             yield {"rtol": 1e-4, "atol": 1e-6} | case | {"name": f"{path.stem}: {case['name']}"}
 

@@ -2,28 +2,31 @@
 #pragma once
 
 #include "codegen/cuda/emit.h"
-#include "compiler/output/interface_files.h"
-#include "compiler/sizes.h"
+#include "compiler/bindings/interface_files.h"
+#include "compiler/driver/sizes.h"
 
 namespace gradc {
 
-/// A `plugin` is a shared library with the functions of runtime/abi.h under their own names, and with no header.
+/// A `plugin` is a shared library with the functions of runtime/abi/abi.h under their own names, and with no header.
 /// `casadi` is one with the functions of CasADi's `external`. For WebAssembly, `shared` is a module.
 enum class Emit { exe, plugin, casadi, shared, archive, object, llvm, assembly, ptx };
 
 inline bool hasHeader(Emit emit) { return emit == Emit::shared || emit == Emit::archive || emit == Emit::object; }
 
 struct CompileOptions {
-  Target target = Target::find("", "");
+  TargetModel target = TargetModel::find("", "");
   bool optimize = true;
   /// With this, the kernels are for a GPU, and `target` is only its host.
   std::optional<cuda::Gpu> gpu;
   /// An executable that trains on several ranks under MPI.
   bool distributed = false;
-  /// `compile` sets this for an executable, which can time its kernels.
-  bool probed = false;
+  RankLoss rankLoss = RankLoss::derived;
+  /// A call fails at the first node that makes a NaN or an infinity.
+  bool checksNan = false;
+  /// An executable can time its kernels. That takes about a tenth of a compile.
+  bool probed = true;
   /// Processors for those machines that cannot run `target`, the best first.
-  std::vector<Target> fallbacks;
+  std::vector<TargetModel> fallbacks;
   /// The weights go into a file beside the output, and not into it.
   bool externalWeights = false;
   /// Only `forward` is kept, with its weights as constants.
@@ -40,8 +43,10 @@ struct CompileOptions {
 /// Throws UserError, or formats::UsageError for a file that `options.guard` knows.
 void compile(mlir::ModuleOp graph, Emit emit, const std::string &path, CompileOptions options = {});
 
-/// Takes `graph` through the stages before code generation, up to the one called `last`. Throws UserError.
-void runGraphStages(mlir::ModuleOp graph, const CompileOptions &options, llvm::StringRef last = {});
+/// For the stages before code generation, and the best of the processors.
+PassOptions passOptionsOf(const CompileOptions &options);
+/// Takes `graph` through the remaining stages, and generates its loops. For the CPU, all is in `host`.
+cuda::Device lowerToLoops(mlir::ModuleOp graph, const CompileOptions &options, bool probed = false);
 
 /// The name and summary of each stage, in order.
 std::vector<std::pair<std::string, std::string>> stages();

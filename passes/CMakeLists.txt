@@ -1,2 +1,2 @@
-gradc_sources(sources . autodiff debug fusion layout memory training)
-gradc_library(gradc_passes SOURCES ${sources} USES gradc_ir)
+gradc_sources(sources . autodiff fusion graph instrument layout memory schedule training)
+gradc_library(gradc_passes SOURCES ${sources} USES gradc_target)

@@ -1,22 +1,18 @@
-// The passes behind the stages. Each file's header says what it expects and what it leaves.
+// The passes that pipeline.cpp lists. Each file's header says what its pass expects and what it leaves. A pass refuses
+// bad input by throwing UserError.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "ir/kernel/dialect.h"
 #include "passes/pipeline.h"
 
 namespace gradc {
 
-mlir::LogicalResult differentiate(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult useWinograd(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult decompose(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult simplify(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult prepareWeights(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult copyInvariants(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult tileAttention(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult splitSums(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult fuse(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult chooseLayouts(mlir::ModuleOp module, const PassOptions &options);
-mlir::LogicalResult planMemory(mlir::ModuleOp module, const PassOptions &options);
+using PassFunction = void(mlir::ModuleOp module, const PassOptions &options);
+
+PassFunction freeRows, freezeWeights, dropValidation, buildCasadiEntries;
+PassFunction differentiate, addNanChecks, accumulateValidation, addRankEntries;
+PassFunction useWinograd, decompose, simplify, hoistConstants, copyLoopWeights, useFlashAttention, splitK;
+PassFunction rematerialize, formKernels, chooseLayouts, planMemory, scheduleKernels;
 
 /// Offers `rewrite` each op under `top` in order, in a Scope before that op, and then the ops that it built. If it
 /// returns a tensor, that replaces the op's result.

@@ -1,5 +1,5 @@
 // Loads a compiled model, and calls its entry points on NumPy arrays. Whatever need not be fast is written in Python.
-#include "runtime/sizing.h"
+#include "runtime/abi/sizing.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -96,7 +96,7 @@ public:
     });
   }
 
-  /// Calls the function of runtime/abi.h that has this name and type.
+  /// Calls the function of runtime/abi/abi.h that has this name and type.
   template <typename Function, typename... Arguments>
   void invoke(const char *name, Arguments... arguments) {
     alone([&] { return find<Function>(name)(model.get(), arguments...); });

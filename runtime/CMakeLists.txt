@@ -1,2 +1,3 @@
 add_subdirectory(core)
-add_subdirectory(shell)
+add_subdirectory(formats)
+add_subdirectory(runner)

@@ -1,6 +1,6 @@
-add_subdirectory(passes)
+add_subdirectory(lit)
 add_subdirectory(core)
-add_subdirectory(shell)
+add_subdirectory(formats)
 add_subdirectory(builder)
 add_subdirectory(cuda/simulator)
 add_subdirectory(fuzz)

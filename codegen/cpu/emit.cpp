@@ -3,8 +3,8 @@
 
 #include "codegen/cpu/kernel.h"
 #include "codegen/cpu/probes.h"
-#include "ir/kernel_facts.h"
-#include "ir/storage.h"
+#include "ir/graph/entries.h"
+#include "ir/kernel/storage.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -17,7 +17,7 @@ namespace {
 struct Callee {
   LLVM::LLVMFuncOp function;
   std::vector<Buffer> buffers;
-  KernelNeeds needs;
+  int64_t tasks, scratchBytes;
 };
 
 /// `emit` fills in the body, given the list of buffers.
@@ -37,32 +37,23 @@ LLVM::LLVMFuncOp define(Emission &emission, Operation *op, Emit emit) {
   return emission.host.share(function);
 }
 
-/// Whether several threads have made something that `op`, or the loop around it, reads.
-bool followsThreads(Operation *op) {
-  auto isShared = [](Value operand) {
-    Operation *maker = operand.getDefiningOp();
-    auto tasks = maker ? maker->getAttrOfType<IntegerAttr>(tasksAttribute) : nullptr;
-    return tasks && tasks.getInt() > 1;
-  };
-  return llvm::any_of(op->getOperands(), isShared) ||
-         (isa<LoopOp>(op->getParentOp()) && followsThreads(op->getParentOp()));
-}
-
 Callee defineKernel(Emission &emission, KernelOp kernel) {
   LoopBuilder &b = emission.b;
   Nest nest = emission.nestOf(kernel);
-  Callee callee{.buffers = nest.buffers};
+  Callee callee{.buffers = nest.buffers, .tasks = tasksOf(kernel)};
   callee.function = define(emission, kernel, [&](Value list, KernelArguments arguments) {
-    arguments.followsThreads = followsThreads(kernel) && !nest.writesState();
     for (int64_t number : llvm::seq(nest.buffers.size()))
       arguments.buffers.push_back(b.load(b.item(list, number), b.pointerType()));
-    callee.needs = (nest.contraction >= 0 ? emitContraction : emitRows)(b, nest, arguments);
+    Attribute schedule = kernel.getScheduleAttr();
+    callee.scratchBytes = nest.contraction >= 0
+                              ? emitGemm(b, nest, cast<GemmScheduleAttr>(schedule), arguments)
+                              : emitLoopNest(b, std::move(nest), cast<LoopScheduleAttr>(schedule), arguments);
   });
   return callee;
 }
 
 void callAlone(LoopBuilder &b, const Callee &callee, Value list, Value scratch) {
-  LLVM::CallOp::create(b, callee.function, ValueRange{list, scratch, b.integer(0), b.integer(callee.needs.tasks)});
+  LLVM::CallOp::create(b, callee.function, ValueRange{list, scratch, b.integer(0), b.integer(callee.tasks)});
 }
 
 /// A kernel whose tasks are the steps of a parallel loop. Each step's arena is in its thread's scratch memory.
@@ -76,7 +67,8 @@ public:
       scratch = b.bytesAfter(arguments.scratch, arenaBytesOf(loop));
       b.loop(arguments.begin, arguments.end, [&](Value step) { emitStep(loop, step, arguments.scratch); });
     });
-    callee.needs = {static_cast<int64_t>(loop.getCount()), arenaBytesOf(loop) + callee.needs.scratchBytes};
+    callee.tasks = loop.getCount();
+    callee.scratchBytes += arenaBytesOf(loop);
     return callee;
   }
 
@@ -85,7 +77,7 @@ private:
     for (Operation &op : ops) {
       if (auto kernel = dyn_cast<KernelOp>(op)) {
         Callee inner = defineKernel(emission, kernel);
-        callee.needs.scratchBytes = std::max(callee.needs.scratchBytes, inner.needs.scratchBytes);
+        callee.scratchBytes = std::max(callee.scratchBytes, inner.scratchBytes);
         callAlone(b, inner, list.fill(b, pointersTo(inner.buffers)), scratch);
       } else if (auto loop = dyn_cast<LoopOp>(op)) {
         emitLoop(loop);
@@ -112,13 +104,13 @@ public:
 private:
   /// The flag at the start of the state says whether `prepare` has run since anything else did.
   void keepDerivedState(EntryOp entry) {
-    auto entries = entry->getParentOfType<ModuleOp>().getOps<EntryOp>();
-    if (llvm::none_of(entries, [](EntryOp other) { return other.getName() == prepareEntry; }))
+    EntryOp prepare = presets::prepare.firstIn(entry->getParentOfType<ModuleOp>());
+    if (!prepare)
       return;
-    if (entry.getName() != preparedEntry)
-      return b.store(b.integer(entry.getName() == prepareEntry), state);
+    if (!isInference(entry))
+      return b.store(b.integer(entry == prepare), state);
     b.when(b.equals(b.load(state, b.getI64Type()), 0), [&] {
-      LLVM::CallOp::create(b, TypeRange(), entryFunction(prepareEntry),
+      LLVM::CallOp::create(b, TypeRange(), entryFunction(uniqueName(prepare)),
                            ValueRange{frame, LLVM::ZeroOp::create(b, b.pointerType())});
     });
   }
@@ -151,7 +143,7 @@ private:
     for (Operation &op : ops) {
       if (auto kernel = dyn_cast<KernelOp>(op))
         call(op, defineKernel(emission, kernel));
-      else if (auto loop = dyn_cast<LoopOp>(op); loop && loop->hasAttr(parallelAttribute))
+      else if (auto loop = dyn_cast<LoopOp>(op); loop && loop.getParallel())
         call(op, Steps(emission).run(loop));
       else if (loop)
         emitLoop(loop);
@@ -159,17 +151,16 @@ private:
   }
 
   void call(Operation &kernel, Callee callee) {
-    kernel.setAttr(functionAttribute, callee.function.getSymNameAttr());
-    kernel.setAttr(tasksAttribute, b.getI64IntegerAttr(callee.needs.tasks));
+    loops.functions[&kernel] = callee.function.getSymName();
     if (probes)
-      probes->announce(&kernel);
-    loops.scratchBytes = std::max(loops.scratchBytes, callee.needs.scratchBytes);
+      probes->announce(&kernel, callee.function.getSymName());
+    loops.scratchBytes = std::max(loops.scratchBytes, callee.scratchBytes);
     Value buffers = list.fill(b, pointersTo(callee.buffers));
-    if (callee.needs.tasks == 1 || b.target.freestanding)
+    if (callee.tasks == 1 || b.target.cores == 1)
       return callAlone(b, callee, buffers, scratch);
     loops.parallel = true;
     Value function = LLVM::AddressOfOp::create(b, callee.function);
-    LLVM::CallOp::create(b, parallel, ValueRange{frame, function, buffers, b.integer(callee.needs.tasks)});
+    LLVM::CallOp::create(b, parallel, ValueRange{frame, function, buffers, b.integer(callee.tasks)});
   }
 
   Value placeFailure() override { return field(offsetof(abi::Frame, failure)); }
@@ -196,7 +187,7 @@ private:
 
 } // namespace
 
-Loops emitLoops(ModuleOp planned, const Target &target, bool probed) {
+Loops emitLoops(ModuleOp planned, const TargetModel &target, bool probed) {
   Emission emission(planned, target);
   Type pointer = emission.b.pointerType();
   auto parallel =
@@ -207,7 +198,6 @@ Loops emitLoops(ModuleOp planned, const Target &target, bool probed) {
     probes.emplace(emission);
   Loops loops;
   for (auto entry : planned.getOps<EntryOp>()) {
-    numberKernels(entry);
     Entry(emission, loops, parallel, tables, probes).emitEntry(entry);
     loops.arenaBytes = std::max(loops.arenaBytes, arenaBytesOf(entry));
   }

@@ -1,6 +1,6 @@
 #include "codegen/cpu/operands.h"
 
-#include "codegen/cpu/turning.h"
+#include "codegen/cpu/transpose.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -9,8 +9,8 @@ using namespace mlir;
 
 namespace gradc::cpu {
 
-Operands::Operands(LoopBuilder &builder, const Nest &nest, Value scratch)
-    : b(builder), nest(nest), t(chooseTiling(nest, b.target)), element(b.elements.registerType(t.dtype)),
+Operands::Operands(LoopBuilder &builder, const Nest &nest, GemmScheduleAttr schedule, Value scratch)
+    : b(builder), nest(nest), t(nest, schedule), element(b.elements.registerType(t.dtype)),
       laneAxis(t.panels.axis), width(t.panels.width), scratch(scratch) {}
 
 Value Operands::rowOf(Value array, Value row, int64_t column) {
@@ -78,14 +78,14 @@ Value Operands::along(const Point &point, int load, Value position, int64_t coun
 }
 
 void Operands::packPanel(const Piece &block, Panel panel) {
-  if (t.packing == Tiling::Packing::copy) {
+  if (t.packing == Packing::copy) {
     forPoints(block, within(t.blocks), {}, [&](Point &point, Value depth, ValueRange) {
       for (int64_t vector : llvm::seq(vectorsOf(panel)))
         b.store(across(point, t.b, laneAxis, panel.start, lanesOf(panel, vector), vector * t.lanes),
                 rowOf(scratch, depth, vector * t.lanes), wholeLanes());
       return Values();
     });
-  } else if (t.packing == Tiling::Packing::transpose) {
+  } else if (t.packing == Packing::transpose) {
     auto packColumns = [&](Value column, int64_t columns) {
       forRuns(block, [&](const Point &point, Value position, int64_t count, Value depth) {
         Values square(t.lanes, zeros());
@@ -153,7 +153,7 @@ Values Operands::columnsAt(const Point &point, Panel panel, Value depth) {
 }
 
 Value Operands::factorAt(const Point &point, const Piece &tile, int64_t row, Value depth) {
-  return b.spread(t.pairs ? b.load(packedRow(row, depth), element) : rowPoint(point, tile, row).value(t.a),
+  return b.splat(t.pairs ? b.load(packedRow(row, depth), element) : rowPoint(point, tile, row).value(t.a),
                   wholeLanes());
 }
 

@@ -1,8 +1,8 @@
 // How a contraction's factors reach its register tile: straight from their tensors, or packed at the start of scratch
-// memory. See tiling.h for the terms.
+// memory. `GemmTiling` explains the terms.
 #pragma once
 
-#include "codegen/cpu/tiling.h"
+#include "codegen/cpu/kernel.h"
 
 namespace gradc::cpu {
 
@@ -12,11 +12,10 @@ protected:
     mlir::Value start;
     int64_t columns;
   };
-  using Piece = Partition::Piece;
   /// `number` counts the points of a piece in row-major order.
   using PointBody = llvm::function_ref<Values(Point &point, mlir::Value number, mlir::ValueRange carried)>;
 
-  Operands(LoopBuilder &builder, const Nest &nest, mlir::Value scratch);
+  Operands(LoopBuilder &builder, const Nest &nest, GemmScheduleAttr schedule, mlir::Value scratch);
 
   int64_t packedElements() const { return panelElements() + rowElements(); }
   void packPanel(const Piece &block, Panel panel);
@@ -47,7 +46,7 @@ protected:
 
   LoopBuilder &b;
   const Nest &nest;
-  const Tiling t;
+  const GemmTiling t;
   mlir::Type element;
   int laneAxis;
   int64_t width;
@@ -56,7 +55,7 @@ private:
   /// A vector's worth of steps along the fastest summed axis, of which `count` exist.
   using RunBody = llvm::function_ref<void(const Point &point, mlir::Value position, int64_t count, mlir::Value depth)>;
 
-  bool packs() const { return t.packing != Tiling::Packing::none; }
+  bool packs() const { return t.packing != Packing::none; }
   Sweep fastest() const { return t.blocks.sweeps.back(); }
   int64_t panelElements() const { return packs() ? t.blockDepth() * width : 0; }
   /// Whether packed rows run along the sum, as A does, or else across the tile.

@@ -1,6 +1,6 @@
 #include "codegen/cpu/probes.h"
 
-#include "ir/kernel_facts.h"
+#include "ir/analysis/kernel_facts.h"
 
 #include "llvm/Support/ScopedPrinter.h"
 
@@ -28,8 +28,10 @@ Probes::Probes(Emission &emission) : b(emission.b) {
   LLVM::ReturnOp::create(b, ValueRange());
 }
 
-void Probes::announce(Operation *kernel) {
-  std::string facts = llvm::to_string(llvm::json::Value(KernelFacts(kernel).toJson())) + '\0';
+void Probes::announce(Operation *kernel, StringRef function) {
+  KernelFacts known(kernel);
+  known.function = function;
+  std::string facts = llvm::to_string(llvm::json::Value(known.toJson())) + '\0';
   OpBuilder before(maybeProbe);
   auto text = LLVM::GlobalOp::create(before, b.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), facts.size()),
                                      /*isConstant=*/true, LLVM::Linkage::Private, "facts" + std::to_string(announced++),

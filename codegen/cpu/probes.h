@@ -1,18 +1,15 @@
-// What lets an executable time its kernels: runtime/shell/profile/recording.h is the other side. Libraries have none.
+// What lets an executable time its kernels: runtime/runner/profile/recording.h is the other side. Libraries have none.
 #pragma once
 
-#include "codegen/sequencer.h"
+#include "codegen/common/sequencer.h"
 
 namespace gradc::cpu {
-
-/// On a module whose executable will never be profiled. Probes take about a tenth of a compile.
-constexpr llvm::StringLiteral unprobedAttribute = "graph.unprobed";
 
 class Probes {
 public:
   explicit Probes(Emission &emission);
   /// Unless a profile is being taken, this costs one branch that is not taken.
-  void announce(mlir::Operation *kernel);
+  void announce(mlir::Operation *kernel, llvm::StringRef function);
 
 private:
   LoopBuilder &b;

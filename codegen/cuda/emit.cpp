@@ -1,9 +1,9 @@
 // A GPU kernel for each distinct launch, and host code for each entry point that launches them in order.
 #include "codegen/cuda/emit.h"
 
-#include "codegen/cuda/launches.h"
-#include "ir/kernel_facts.h"
-#include "ir/storage.h"
+#include "codegen/common/sequencer.h"
+#include "codegen/cuda/emitter.h"
+#include "ir/kernel/storage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -14,13 +14,24 @@ namespace gradc::cuda {
 namespace {
 
 constexpr unsigned globalSpace = 1, sharedSpace = 3;
-constexpr int64_t mostSharedBytes = 99 << 10;
 /// Where the steps of a parallel loop need their arenas in global memory, only this many blocks take turns at them.
 constexpr int64_t mostArenas = 256;
 
+/// A kernel's nest, and the emitter of its schedule.
+struct Work {
+  Work(Emission &emission, KernelOp kernel) : nest(emission.nestOf(kernel)) {
+    TypeSwitch<Attribute>(kernel.getScheduleAttr())
+        .Case<GpuGemmScheduleAttr, GpuTransposeScheduleAttr, GpuLoopScheduleAttr>(
+            [&](auto schedule) { emitter = emitterFor(emission.b, nest, schedule); });
+  }
+
+  Nest nest;
+  std::unique_ptr<Emitter> emitter;
+};
+
 struct DeviceEmission : Emission {
-  DeviceEmission(ModuleOp planned, const Target &target, const Gpu &gpu)
-      : Emission(planned, target), kernels(planned.getLoc()), work(*this, gpu.precision) {
+  DeviceEmission(ModuleOp planned, const TargetModel &target)
+      : Emission(planned, target), kernels(planned.getLoc()) {
     b.setInsertionPointToStart(kernels.module->getBody());
     shared = LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
                                     LLVM::Linkage::External, "shared_memory", Attribute(), accessBytes, sharedSpace);
@@ -28,7 +39,7 @@ struct DeviceEmission : Emission {
   }
 
   Functions kernels;
-  Work work;
+  DenseSet<Operation *> guarded;
   LLVM::GlobalOp shared;
   LLVM::LLVMFuncOp launch;
   DenseMap<Attribute, int64_t> tableOffsets;
@@ -41,9 +52,9 @@ public:
   /// The arena is free from `arenaEnd` on.
   KernelEmitter(DeviceEmission &emission, int64_t arenaEnd) : Sequencer(emission), all(emission), arenaEnd(arenaEnd) {}
 
-  Kernel run(const Launch &launch) {
+  Kernel run(LaunchKind kind, ArrayRef<Operation *> ops) {
     OpBuilder::InsertionGuard guard(b);
-    b.setLoc(launch.ops[0]->getLoc());
+    b.setLoc(ops[0]->getLoc());
     function = all.kernels.addKernel(b.getLoc(), {});
     function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
     function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(), b.getDenseI32ArrayAttr(blockThreads));
@@ -51,16 +62,17 @@ public:
     blockNumber = arith::ExtUIOp::create(b, b.getI64Type(), NVVM::BlockIdXOp::create(b, b.getI32Type()));
     thread = arith::ExtUIOp::create(b, b.getI64Type(), NVVM::ThreadIdXOp::create(b, b.getI32Type()));
     shared = LLVM::AddressOfOp::create(b, all.shared);
-    for (Operation *op : launch.ops)
-      op->walk(
-          [&](KernelOp kernel) { sharedBytes = std::max(sharedBytes, all.work.of(kernel).schedule->sharedBytes); });
+    for (Operation *op : ops)
+      op->walk([&](KernelOp kernel) {
+        sharedBytes = std::max(sharedBytes, work.try_emplace(kernel, all, kernel).first->second.emitter->sharedBytes);
+      });
 
-    if (launch.kind == Launch::Kind::sideBySide)
-      emitSideBySide(launch.ops);
-    else if (launch.kind == Launch::Kind::steps)
-      emitSteps(cast<LoopOp>(launch.ops[0]));
+    if (kind == LaunchKind::side_by_side)
+      emitSideBySide(ops);
+    else if (kind == LaunchKind::steps)
+      emitSteps(cast<LoopOp>(ops[0]));
     else
-      emitOps({launch.ops.front()->getIterator(), std::next(launch.ops.back()->getIterator())});
+      emitOps({ops.front()->getIterator(), std::next(ops.back()->getIterator())});
     LLVM::ReturnOp::create(b, ValueRange());
 
     auto types = llvm::to_vector(function.getBody().getArgumentTypes());
@@ -84,15 +96,15 @@ private:
   }
 
   void emitBlock(KernelOp kernel, Value number) {
-    const auto &[nest, schedule] = all.work.of(kernel);
+    const auto &[nest, emitter] = work.at(kernel);
     Values buffers = pointersTo(nest.buffers);
     // In a loop, a tensor may be one slice of many.
     auto alignments = llvm::map_to_vector(nest.buffers, [&](Buffer buffer) -> int {
       bool sliced = buffer.tensor && isa<LoopOp>(buffer.tensor.getParentBlock()->getParentOp());
       return sliced ? std::gcd(accessBytes, gradc::bytesOf(buffer.tensor.getType())) : accessBytes;
     });
-    auto emit = [&] { schedule->emit({Point(b, nest, buffers, alignments), number, thread, shared}); };
-    if (all.work.isGuarded(kernel))
+    auto emit = [&] { emitter->emit({Point(b, nest, buffers, alignments), number, thread, shared}); };
+    if (all.guarded.contains(kernel))
       b.when(b.equals(b.load(pointerTo({}), b.getI64Type()), abi::noFailure), emit);
     else
       emit();
@@ -101,7 +113,7 @@ private:
   void emitSideBySide(ArrayRef<Operation *> kernels) {
     blocks = 0;
     for (auto kernel : llvm::map_range(kernels, llvm::CastTo<KernelOp>)) {
-      int64_t count = all.work.of(kernel).schedule->blocks;
+      int64_t count = tasksOf(kernel);
       Value number = b.add(blockNumber, -std::exchange(blocks, blocks + count));
       if (kernels.size() == 1)
         emitBlock(kernel, number);
@@ -116,7 +128,7 @@ private:
       if (auto loop = dyn_cast<LoopOp>(op)) {
         emitLoop(loop);
       } else if (auto kernel = dyn_cast<KernelOp>(op)) {
-        b.loop(b.integer(0), b.integer(all.work.of(kernel).schedule->blocks), [&](Value number) {
+        b.loop(b.integer(0), b.integer(tasksOf(kernel)), [&](Value number) {
           emitBlock(kernel, number);
           barrier(b);
         });
@@ -127,7 +139,7 @@ private:
   void emitSteps(LoopOp loop) {
     int64_t bytes = arenaBytesOf(loop), start = llvm::alignTo(sharedBytes, 64);
     blocks = loop.getCount();
-    if (start + bytes <= mostSharedBytes) {
+    if (start + bytes <= b.target.gpu->sharedBytes) {
       sharedBytes = start + bytes;
       return emitStep(loop, blockNumber, b.bytesAfter(shared, start));
     }
@@ -140,6 +152,7 @@ private:
   }
 
   DeviceEmission &all;
+  std::map<Operation *, Work> work;
   int64_t arenaEnd;
   LLVM::LLVMFuncOp function;
   Value blockNumber, thread, shared;
@@ -157,29 +170,37 @@ private:
   void needArena(int64_t bytes) { all.device.host.arenaBytes = std::max(all.device.host.arenaBytes, bytes); }
 
   void emitOps(Ops ops) override {
-    for (const Launch &launch : groupLaunches(ops, all.work)) {
-      if (launch.kind == Launch::Kind::hostLoop) {
-        emitLoop(cast<LoopOp>(launch.ops[0]));
+    auto runnable = llvm::filter_to_vector(llvm::make_pointer_range(ops), llvm::IsaPred<KernelOp, LoopOp>);
+    for (ArrayRef<Operation *> rest = runnable; !rest.empty();) {
+      auto launch = attached<LaunchAttr>(rest.front());
+      if (!launch) {
+        emitLoop(cast<LoopOp>(rest.consume_front()));
         continue;
       }
-      KernelEmitter emitter(all, arenaBytes);
-      Kernel kernel = emitter.run(launch);
-      for (Operation *op : launch.ops)
-        op->walk([&](Operation *each) {
-          if (isa<KernelOp, LoopOp>(each))
-            each->setAttr(functionAttribute, b.getStringAttr(kernel.name));
-        });
-      needArena(arenaBytes + emitter.extraArenaBytes);
-      std::vector<Kernel> &kernels = all.device.kernels;
-      auto same = [&](const Kernel &k) {
-        return k.name == kernel.name && k.blocks == kernel.blocks && k.sharedBytes == kernel.sharedBytes;
-      };
-      size_t number = llvm::find_if(kernels, same) - kernels.begin();
-      if (number == kernels.size())
-        kernels.push_back(kernel);
-      Value buffers = list.fill(b, pointersTo(emitter.parameters));
-      LLVM::CallOp::create(b, all.launch, ValueRange{frame, b.integer(number), buffers});
+      auto members = rest.take_while([&](Operation *op) { return attached<LaunchAttr>(op) == launch; });
+      emitLaunch(launch.getKind(), members);
+      rest = rest.drop_front(members.size());
     }
+  }
+
+  void emitLaunch(LaunchKind kind, ArrayRef<Operation *> ops) {
+    KernelEmitter emitter(all, arenaBytes);
+    Kernel kernel = emitter.run(kind, ops);
+    for (Operation *op : ops)
+      op->walk([&](Operation *each) {
+        if (isa<KernelOp, LoopOp>(each))
+          all.device.host.functions[each] = kernel.name;
+      });
+    needArena(arenaBytes + emitter.extraArenaBytes);
+    std::vector<Kernel> &kernels = all.device.kernels;
+    auto same = [&](const Kernel &k) {
+      return k.name == kernel.name && k.blocks == kernel.blocks && k.sharedBytes == kernel.sharedBytes;
+    };
+    size_t number = llvm::find_if(kernels, same) - kernels.begin();
+    if (number == kernels.size())
+      kernels.push_back(kernel);
+    Value buffers = list.fill(b, pointersTo(emitter.parameters));
+    LLVM::CallOp::create(b, all.launch, ValueRange{frame, b.integer(number), buffers});
   }
 
   Value placeFailure() override { return scratch; }
@@ -203,10 +224,10 @@ private:
 
 Device emitDevice(ModuleOp planned, const Gpu &gpu) {
   planned.getContext()->loadDialect<NVVM::NVVMDialect>();
-  Target target{.vectorBytes = accessBytes, .hasFma = true};
-  DeviceEmission emission(planned, target, gpu);
+  TargetModel target = TargetModel::forGpu(gpu);
+  DeviceEmission emission(planned, target);
   for (auto entry : planned.getOps<EntryOp>()) {
-    emission.work.findGuarded(entry);
+    emission.guarded = guardedKernels(entry);
     Entry(emission, arenaBytesOf(entry)).emitEntry(entry);
   }
   emission.device.host.module = std::move(emission.host.module);

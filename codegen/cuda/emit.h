@@ -1,8 +1,8 @@
 // From planned kernels to GPU kernels, and to the host code that launches them.
 #pragma once
 
-#include "codegen/loops.h"
-#include "codegen/target.h"
+#include "codegen/common/loops.h"
+#include "codegen/target/target_model.h"
 
 namespace gradc::cuda {
 
@@ -10,20 +10,9 @@ namespace gradc::cuda {
 /// `Device::kernels[kernel]` after those before it, and copies the list of buffers.
 constexpr const char *launchFunction = "gradc_launch";
 
-/// The threads of every block, all along x.
-constexpr int64_t blockThreads = 256;
 /// On a GPU, `Frame::scratch` points to device memory that starts with the int64 that takes the place of
 /// `Frame::failure`, and has `Device::tables` from this offset on.
 constexpr int64_t tablesOffset = 256;
-
-/// What float32 contractions multiply in. Their sums are always float32.
-enum class Precision { float32, tf32, bf16 };
-
-struct Gpu {
-  /// 80 for sm_80.
-  int architecture = 80;
-  Precision precision = Precision::float32;
-};
 
 struct Kernel {
   std::string name;
@@ -45,7 +34,7 @@ struct Device {
   std::string tables;
 };
 
-/// `planned` has been through every stage, with `PassOptions::gpu` set.
+/// `planned` has been through every stage, for a GPU.
 Device emitDevice(mlir::ModuleOp planned, const Gpu &gpu);
 
 /// Lowers `module`, which is changed on the way.

@@ -1,6 +1,6 @@
 #include "codegen/cuda/emit.h"
-#include "codegen/machine/llvm.h"
-#include "codegen/machine/translate.h"
+#include "codegen/llvm/backend.h"
+#include "codegen/llvm/translate.h"
 
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "llvm/Support/TargetSelect.h"

@@ -3,7 +3,7 @@
 // Counted in 32-bit words, m16n8k16 on halves and m16n8k8 on tf32 take their operands in the same way: thread
 // 4 * g + t of a warp holds words t and t + 4 of rows g and g + 8, and of column g. It gets the sums of those rows with
 // columns 2 * t and 2 * t + 1.
-#include "codegen/cuda/contraction.h"
+#include "codegen/cuda/gemm.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -13,13 +13,16 @@ using namespace mlir;
 namespace gradc::cuda {
 namespace {
 
-class TensorCoreContraction : public Contraction {
+/// Float32 stands for tf32.
+DType formatOf(Dot dot) { return dot == Dot::f16 ? DType::float16 : dot == Dot::bf16 ? DType::bfloat16 : DType::float32; }
+
+class TensorCoreGemm : public Gemm {
 public:
-  TensorCoreContraction(const Task &task, DType format) : Contraction(task), format(format) {
+  TensorCoreGemm(LoopBuilder &builder, const Nest &nest, GpuGemmScheduleAttr schedule)
+      : Gemm(builder, nest, schedule), format(formatOf(schedule.getDot())) {
     slabType = b.getIntegerType(8 * abi::sizeOf(format));
-    depth = slabWords * perWord();
-    chooseTile({128, 64, 32},
-               [](int64_t height, int64_t width) { return height * width / 64.0 + 2.0 * (height + width); });
+    assert(depth == slabWords * perWord());
+    reserveShared();
   }
 
 private:
@@ -110,8 +113,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Schedule> onTensorCores(const Task &task, DType format) {
-  return std::make_unique<TensorCoreContraction>(task, format);
+std::unique_ptr<Emitter> onTensorCores(LoopBuilder &builder, const Nest &nest, GpuGemmScheduleAttr schedule) {
+  return std::make_unique<TensorCoreGemm>(builder, nest, schedule);
 }
 
 } // namespace gradc::cuda

@@ -1,6 +1,6 @@
-// An elementwise kernel that writes along one axis and reads along another. Each block turns square tiles in shared
+// An elementwise kernel that writes along one axis and reads along another. Each block transposes square tiles in shared
 // memory, so that both its loads and its stores are coalesced.
-#include "codegen/cuda/schedule.h"
+#include "codegen/cuda/emitter.h"
 
 using namespace mlir;
 
@@ -11,25 +11,23 @@ constexpr int64_t side = warpThreads;
 /// Odd, so that a column falls in different banks.
 constexpr int64_t pitch = side + 1;
 constexpr int64_t tileBytes = side * pitch * sizeof(int64_t);
-constexpr size_t mostTiles = 4;
 
-class Transpose : public Schedule {
+class Transpose : public Emitter {
 public:
-  Transpose(const Task &task, int written, int read, ArrayRef<int> loads)
-      : Schedule(task), written(written), read(read), loads(loads), others{nest.axesInOrder(false)} {
+  Transpose(LoopBuilder &builder, const Nest &nest, GpuTransposeScheduleAttr schedule)
+      : Emitter(builder, nest), written(schedule.getWritten()), read(schedule.getRead()), loads(schedule.getLoads()),
+        others{nest.axesInOrder(false)} {
     llvm::erase_if(others.axes, [&](int axis) { return axis == written || axis == read; });
-    blocks = stepsOf(others) * tilesAlong(read) * tilesAlong(written);
     sharedBytes = loads.size() * tileBytes;
-    cycles = 1200 + 16.0 * nest.nodes.size();
   }
 
   void emit(const ThreadBlock &block) override {
     Values place = b.delinearize(block.number, {stepsOf(others), tilesAlong(read), tilesAlong(written)});
     Point corner = at(block.top, others, place[0]);
-    auto forElements = [&](bool turned, function_ref<void(Point &, Value slot, Value exists)> body) {
+    auto forElements = [&](bool transposed, function_ref<void(Point &, Value slot, Value exists)> body) {
       for (int64_t row = 0; row < side; row += blockThreads / side) {
         Value across = b.remainder(block.thread, side), down = b.add(b.divide(block.thread, side), row);
-        Value inRead = turned ? down : across, inWritten = turned ? across : down, exists = b.always();
+        Value inRead = transposed ? down : across, inWritten = transposed ? across : down, exists = b.always();
         Point point = corner;
         for (auto [axis, tile, within] : {std::tuple(read, place[1], inRead), {written, place[2], inWritten}}) {
           Value position = b.add(b.multiply(tile, side), within);
@@ -59,32 +57,14 @@ private:
   int64_t tilesAlong(int axis) const { return llvm::divideCeil(nest.axes[axis].extent, side); }
 
   int written, read;
-  SmallVector<int> loads;
+  Dims loads;
   Run others;
 };
 
 } // namespace
 
-std::unique_ptr<Schedule> scheduleTranspose(const Task &task) {
-  const Nest &nest = task.nest;
-  if (nest.sequential || !nest.axesInOrder(true).empty() || nest.stores.empty())
-    return nullptr;
-  auto fastest = [&](const Index &address) {
-    for (int axis : nest.axesWhere([](const Nest::Axis &axis) { return axis.extent >= side / 2; }))
-      if (nest.stride(address, axis) == 1)
-        return axis;
-    return -1;
-  };
-  int written = fastest(nest.stores[0].address), read = -1;
-  SmallVector<int> loads;
-  for (auto [number, node] : llvm::enumerate(nest.nodes)) {
-    int axis = written >= 0 && node.kind == Nest::Kind::load && node.axes & bitOf(written) ? fastest(node.index) : -1;
-    if (axis >= 0 && axis != written && (read < 0 || axis == read) && loads.size() < mostTiles) {
-      read = axis;
-      loads.push_back(number);
-    }
-  }
-  return loads.empty() ? nullptr : std::make_unique<Transpose>(task, written, read, loads);
+std::unique_ptr<Emitter> emitterFor(LoopBuilder &builder, const Nest &nest, GpuTransposeScheduleAttr schedule) {
+  return std::make_unique<Transpose>(builder, nest, schedule);
 }
 
 } // namespace gradc::cuda

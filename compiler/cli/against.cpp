@@ -1,17 +1,17 @@
 #include "compiler/cli/against.h"
 
-#include "codegen/machine/descriptor.h"
-#include "compiler/cache.h"
-#include "compiler/load.h"
-#include "compiler/output/files.h"
-#include "ir/error.h"
-#include "ir/origin.h"
-#include "passes/debug/values.h"
-#include "passes/debug/widen.h"
-#include "runtime/shell/check/comparison.h"
-#include "runtime/shell/check/verdicts.h"
-#include "runtime/shell/files.h"
-#include "runtime/shell/formats/error.h"
+#include "ir/analysis/signature.h"
+#include "compiler/driver/cache.h"
+#include "passes/graph/select_entries.h"
+#include "compiler/driver/files.h"
+#include "ir/graph/error.h"
+#include "ir/graph/origin.h"
+#include "passes/instrument/values.h"
+#include "passes/instrument/widen.h"
+#include "runtime/runner/check/comparison.h"
+#include "runtime/runner/check/verdicts.h"
+#include "runtime/runner/files.h"
+#include "runtime/formats/error.h"
 
 #include "llvm/Support/Program.h"
 
@@ -20,9 +20,9 @@ using namespace mlir;
 namespace gradc {
 namespace {
 
-using shell::Difference;
-using shell::Golden;
-using shell::Strings;
+using runner::Difference;
+using runner::Golden;
+using runner::Strings;
 
 /// The coarsest type that a build may round factors to.
 formats::Element precisionOf(const CompileOptions &options) {
@@ -36,17 +36,17 @@ formats::Element precisionOf(const CompileOptions &options) {
 /// Two builds of one entry point.
 class Rivals {
 public:
-  Rivals(ModuleOp whole, const std::string &entry, const Build &own, const Build &other, const shell::Options &options)
+  Rivals(ModuleOp whole, const std::string &entry, const Build &own, const Build &other, const runner::Options &options)
       : graph(whole.clone()), entry(entry), own(own), other(other), options(options) {
     keepOnlyEntry(*graph, entry);
   }
 
   /// To keep a node's value changes how it is fused, so the verdict is on the builds as they are.
-  shell::Verdict judge() {
-    shell::Verdict verdict;
+  runner::Verdict judge() {
+    runner::Verdict verdict;
     for (const Difference &difference : differences())
       verdict.fail(difference.message);
-    if (verdict.status == shell::Verdict::failed)
+    if (verdict.status == runner::Verdict::failed)
       verdict.messages.insert(verdict.messages.begin(), firstParting());
     return verdict;
   }
@@ -78,7 +78,7 @@ private:
   std::vector<Difference> differences() {
     std::string first = executable(own), second = executable(other);
     if (first == second)
-      throw shell::UsageError("--against " + *options.against +
+      throw runner::UsageError("--against " + *options.against +
                               " gives the same build, so there is nothing to compare");
     TemporaryFolder folder;
     // The second takes the inputs as the first has made them up, cut them and rounded them.
@@ -87,7 +87,7 @@ private:
     got.settings = options;
     formats::Element ours = precisionOf(own.options), theirs = precisionOf(other.options);
     // Element lists float64, float16 and bfloat16 from the finest to the coarsest.
-    std::vector<Difference> found = shell::compareResults(got, wanted, std::max(ours, theirs));
+    std::vector<Difference> found = runner::compareResults(got, wanted, std::max(ours, theirs));
     auto requireChanges = [&](const Golden &of, const Golden &in) {
       for (const auto &[name, array] : of.after)
         if (!in.after.contains(name))
@@ -120,34 +120,34 @@ private:
     if (options.weights)
       command.push_back("--weights=" + *options.weights);
     if (options.learningRate)
-      command.push_back("--lr=" + shell::jsonNumber(*options.learningRate));
+      command.push_back("--lr=" + runner::jsonNumber(*options.learningRate));
     command.emplace_back("--");
     llvm::append_range(command, data);
     std::string errors = path + ".errors";
     std::optional<StringRef> streams[] = {"", "", errors};
     if (llvm::sys::ExecuteAndWait(program, SmallVector<StringRef>(command.begin(), command.end()), {}, streams) != 0)
       throw formats::Error(StringRef(formats::mapFile(errors).text()).trim().str());
-    return shell::readGolden(path);
+    return runner::readGolden(path);
   }
 
   OwningOpRef<ModuleOp> graph;
   std::string entry;
   const Build &own, &other;
-  const shell::Options &options;
+  const runner::Options &options;
 };
 
 } // namespace
 
-void compareBuilds(ModuleOp graph, const Build &own, const Build &other, const shell::Options &options) {
+void compareBuilds(ModuleOp graph, const Build &own, const Build &other, const runner::Options &options) {
   Strings entries;
-  for (const machine::Signature &signature : machine::signaturesOf(graph))
-    if (signature.name == "forward" || signature.name == "gradients")
+  for (const EntrySignature &signature : signaturesOf(graph))
+    if (!EntryOp(signature.op).getOptimizer())
       entries.emplace_back(signature.name);
   if (options.entry || entries.empty())
-    entries = {options.entry.value_or("apply")};
+    entries = {options.entry.value_or(presets::apply.name.str())};
   try {
-    shell::guardFiles(options);
-    shell::Verdicts verdicts(graph.getName().value_or("model").str(), options);
+    runner::guardFiles(options);
+    runner::Verdicts verdicts(graph.getName().value_or("model").str(), options);
     for (const std::string &entry : entries)
       verdicts.judge(entry + " against " + *options.against,
                      [&] { return Rivals(graph, entry, own, other, options).judge(); });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/compile.h"
-#include "runtime/shell/options.h"
+#include "runtime/runner/options.h"
 
 namespace gradc {
 
@@ -13,6 +13,6 @@ struct Build {
 };
 
 /// Prints a verdict for each entry point. Throws UserError if the builds differ.
-void compareBuilds(mlir::ModuleOp graph, const Build &own, const Build &other, const shell::Options &options);
+void compareBuilds(mlir::ModuleOp graph, const Build &own, const Build &other, const runner::Options &options);
 
 } // namespace gradc

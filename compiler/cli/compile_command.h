@@ -2,10 +2,10 @@
 #pragma once
 
 #include "compiler/cli/source.h"
-#include "compiler/json/dependencies.h"
-#include "compiler/json/weights.h"
-#include "compiler/output/files.h"
-#include "compiler/output/interface.h"
+#include "compiler/import/json/dependencies.h"
+#include "compiler/import/json/weights.h"
+#include "compiler/driver/files.h"
+#include "compiler/bindings/interface.h"
 
 namespace gradc {
 

@@ -1,14 +1,13 @@
 // The `gradc` command.
-#include "codegen/cpu/probes.h"
-#include "compiler/cache.h"
+#include "compiler/driver/cache.h"
 #include "compiler/cli/compile_command.h"
 #include "compiler/inspect/command.h"
-#include "compiler/json/reference.h"
-#include "compiler/training.h"
-#include "ir/error.h"
-#include "passes/debug/values.h"
-#include "passes/debug/widen.h"
-#include "runtime/shell/files.h"
+#include "compiler/import/json/reference.h"
+#include "passes/graph/select_entries.h"
+#include "ir/graph/entries.h"
+#include "passes/instrument/values.h"
+#include "passes/instrument/widen.h"
+#include "runtime/runner/files.h"
 #include "version.h"
 
 #include "llvm/Support/Signals.h"
@@ -32,11 +31,11 @@ std::vector<char *> argumentVector(Strings &arguments) {
 }
 
 /// Compiles what `command` needs, and becomes the executable.
-void startModel(Source &source, const shell::Command &command, const Strings &rest, const Strings &printed) {
+void startModel(Source &source, const runner::Command &command, const Strings &rest, const Strings &printed) {
   Strings arguments{"gradc", command.name};
   llvm::append_range(arguments, rest);
   std::vector<char *> argv = argumentVector(arguments);
-  shell::Options parsed = shell::parseOptions(command, static_cast<int>(arguments.size()) - 1, argv.data() + 1);
+  runner::Options parsed = runner::parseOptions(command, static_cast<int>(arguments.size()) - 1, argv.data() + 1);
 
   CompileOptions options = source.options();
   if (!printed.empty())
@@ -44,11 +43,11 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
   Dependencies dependencies(source.path);
   mlir::OwningOpRef<mlir::ModuleOp> graph = source.load(/*validates=*/!parsed.validation.empty());
   // The executable guards its files too, but does not know those of the graph.
-  shell::checkDistinctFiles(parsed, dependencies.guard());
+  runner::checkDistinctFiles(parsed, dependencies.guard());
   if (parsed.against)
     return compareBuilds(*graph, {options}, source.changeBuild(*parsed.against), parsed);
   if (parsed.gradients) {
-    parsed.entry = "gradients";
+    parsed.entry = presets::gradients.name;
     widenFloats(*graph);
   }
   // Each golden file names its own entry point.
@@ -57,8 +56,7 @@ void startModel(Source &source, const shell::Command &command, const Strings &re
     keepForTraining(*graph, options.distributed);
   else if (name != "info" && !replays)
     keepOnlyEntry(*graph, parsed.entry);
-  if (!parsed.profile && !parsed.trace)
-    (*graph)->setAttr(cpu::unprobedAttribute, mlir::UnitAttr::get(graph->getContext()));
+  options.probed = parsed.profile || parsed.trace;
   std::string executable = compileCached(*graph, Emit::exe, options, source.path);
   execv(executable.c_str(), argv.data());
   throw UserError(executable + ": error: cannot start it: " + std::strerror(errno));
@@ -72,7 +70,7 @@ public:
     app.require_subcommand(0, 1);
     app.footer("'gradc COMMAND --help' lists a command's options.");
     compileCommand.addTo(app);
-    for (const shell::Command &command : shell::commands())
+    for (const runner::Command &command : runner::commands())
       addModelCommand(command);
     addInspect();
     addReferences();
@@ -98,7 +96,7 @@ public:
   }
 
 private:
-  void addModelCommand(const shell::Command &model) {
+  void addModelCommand(const runner::Command &model) {
     CLI::App &command = *app.add_subcommand(model.name, model.summary);
     source.addOptions(command);
     if (model.name == llvm::StringRef("run"))
@@ -109,7 +107,7 @@ private:
       source.addDistributed(command);
     command.allow_extras();
     command.footer("GRAPH is compiled, or found in the cache. What follows it goes to the executable.\n\n" +
-                   shell::helpFor(model));
+                   runner::helpFor(model));
     command.callback([this, &command, &model] { startModel(source, model, command.remaining(), printed); });
   }
 

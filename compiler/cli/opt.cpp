@@ -1,45 +1,56 @@
-// `gradc-opt`: runs single stages on graph IR, for their tests.
-#include "ir/dialect/dialect.h"
+// `gradc-opt`: runs single passes or stages on graph IR, for their tests.
+#include "ir/kernel/dialect.h"
 #include "passes/pipeline.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
-using namespace mlir;
+using namespace llvm;
 
 namespace gradc {
 namespace {
 
-llvm::cl::opt<bool> optimize("optimize", llvm::cl::desc("False is gradc's -O0"),
-                             llvm::cl::init(PassOptions().optimize));
-llvm::cl::opt<int64_t> vectorBytes("vector-bytes", llvm::cl::desc("The size of the target's vector registers"),
-                                   llvm::cl::init(PassOptions().vectorBytes));
-llvm::cl::opt<int64_t> vectorRegisters("vector-registers", llvm::cl::desc("How many vector registers the target has"),
-                                       llvm::cl::init(PassOptions().vectorRegisters));
+cl::opt<bool> optimize("optimize", cl::desc("False is gradc's -O0"), cl::init(true));
+cl::opt<std::string> device("target", cl::desc("cpu or cuda"), cl::init("cpu"));
+cl::opt<std::string> triple("triple", cl::desc("As for gradc"), cl::init("x86_64-linux-gnu"));
+cl::opt<std::string> cpu("cpu", cl::desc("As for gradc; x86-64-v4 by default, on x86"));
+cl::opt<cuda::Precision> precision("precision", cl::desc("As for gradc"),
+                                   cl::values(clEnumValN(cuda::Precision::float32, "float32", ""),
+                                              clEnumValN(cuda::Precision::tf32, "tf32", ""),
+                                              clEnumValN(cuda::Precision::bf16, "bf16", "")));
+enum Request : uint8_t { inference, validation, casadi, nanChecks, ranks, explanations };
+cl::bits<Request> requests("with", cl::desc("What the optional passes are to do"), cl::CommaSeparated,
+                           cl::values(clEnumVal(inference, ""), clEnumVal(validation, ""), clEnumVal(casadi, ""),
+                                      clEnumValN(nanChecks, "nan-checks", ""), clEnumVal(ranks, ""),
+                                      clEnumVal(explanations, "")));
 
-class StagePass : public PassWrapper<StagePass, OperationPass<ModuleOp>> {
-public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StagePass)
+TargetModel target() {
+  if (device == "cuda")
+    return TargetModel::forGpu({.precision = precision});
+  TargetModel model = TargetModel::find(triple, cpu.empty() && triple.starts_with("x86") ? "x86-64-v4" : cpu.getValue());
+  model.multipliesInBf16 = model.hasBf16 && precision == cuda::Precision::bf16;
+  return model;
+}
 
-  explicit StagePass(const Stage &stage) : stage(stage) {}
-
-  StringRef getArgument() const override { return stage.name; }
-  StringRef getDescription() const override { return stage.summary; }
-  void runOnOperation() override {
-    if (failed(stage.run(getOperation(), {optimize, vectorBytes, vectorRegisters})))
-      signalPassFailure();
-  }
-
-private:
-  const Stage &stage;
-};
+PassOptions options() {
+  return {.target = target(),
+          .optimize = optimize,
+          .inference = requests.isSet(inference),
+          .validates = requests.isSet(validation),
+          .casadi = requests.isSet(casadi),
+          .checksNan = requests.isSet(nanChecks),
+          .distributed = requests.isSet(ranks),
+          .explainsFusion = requests.isSet(explanations)};
+}
 
 } // namespace
 } // namespace gradc
 
-int main(int argc, char **argv) {
-  for (const gradc::Stage &stage : gradc::graphStages())
-    registerPass([&stage] { return std::make_unique<gradc::StagePass>(stage); });
-  DialectRegistry registry;
-  registry.insert<gradc::GraphDialect>();
-  return asMainReturnCode(MlirOptMain(argc, argv, "Runs stages of gradc on graph IR\n", registry));
+int main(int argc, char **argv) try {
+  gradc::registerPasses(gradc::options);
+  mlir::DialectRegistry registry;
+  registry.insert<gradc::GraphDialect, gradc::KernelDialect>();
+  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Runs passes of gradc on graph IR\n", registry));
+} catch (const gradc::UserError &error) {
+  errs() << "gradc-opt: error: " << error.what() << '\n';
+  return 1;
 }

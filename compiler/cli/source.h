@@ -1,21 +1,20 @@
 // The options that every command with a GRAPH shares.
 #pragma once
 
-#include "codegen/machine/features.h"
+#include "codegen/llvm/features.h"
 #include "compiler/cli/against.h"
-#include "compiler/load.h"
-#include "compiler/training.h"
-#include "ir/error.h"
-#include "passes/debug/non_finite.h"
-#include "passes/training/training.h"
-#include "runtime/shell/options.h"
+#include "compiler/import/load.h"
+#include "passes/graph/select_entries.h"
+#include "ir/graph/error.h"
+#include "passes/passes.h"
+#include "runtime/runner/options.h"
 
 #include <CLI/CLI.hpp>
 
 namespace gradc {
 
-using shell::Strings;
-using shell::UsageError;
+using runner::Strings;
+using runner::UsageError;
 
 inline const std::vector<std::pair<std::string, bool>> isGpuTarget = {{"cpu", false}, {"cuda", true}};
 inline const std::vector<std::pair<std::string, int>> architectures = {
@@ -30,8 +29,8 @@ auto choose(const std::string &kind, const std::string &word, const Choices &cho
   for (const auto &choice : choices)
     if (names.emplace_back(choice.first) == word)
       return choice;
-  throw UsageError("unknown " + kind + " '" + word + "' (there are " + shell::join(names) + ")" +
-                   shell::suggestion(word, names));
+  throw UsageError("unknown " + kind + " '" + word + "' (there are " + runner::join(names) + ")" +
+                   runner::suggestion(word, names));
 }
 
 /// The graph, and the options of every command that compiles one.
@@ -68,13 +67,16 @@ public:
 
   CompileOptions options() {
     std::optional<cuda::Gpu> chosenGpu = gpu();
-    std::vector<Target> all = targets(chosenGpu.has_value());
+    std::vector<TargetModel> all = targets(chosenGpu.has_value());
     if (all[0].freestanding && chosenGpu)
       throw UsageError("--target cuda needs a Linux --triple");
     if (all[0].freestanding && all.size() > 1)
       throw UsageError("this --triple takes one --cpu");
     CompileOptions options{.target = all[0], .optimize = level > 0, .gpu = chosenGpu};
     options.distributed = !distributed.empty();
+    if (!rankLoss.empty())
+      options.rankLoss = rankLoss == "sum" ? RankLoss::sum : RankLoss::mean;
+    options.checksNan = checksNan;
     options.fallbacks.assign(all.begin() + 1, all.end());
     if (!formats::hasExtension(path, ".mlir"))
       options.rebuild = builder();
@@ -130,11 +132,9 @@ public:
     if (!modelName.empty())
       graph->setSymName(modelName);
     if (!validates)
-      dropValidation(*graph);
-    if (!rankLoss.empty())
-      (*graph)->setAttr(training::rankLossAttribute, mlir::StringAttr::get(&context, rankLoss));
-    if (checksNan)
-      askForNanChecks(*graph);
+      dropValidation(*graph, {});
+    if (checksNan && !stageOf(*graph).empty())
+      throw UserError(errorMessage(graph->getLoc(), "--check-nan needs the graph itself, or a dump of the stage 'graph'"));
     return graph;
   }
 
@@ -171,19 +171,19 @@ private:
   }
 
   /// The best is the first.
-  std::vector<Target> targets(bool hostsGpu) const {
+  std::vector<TargetModel> targets(bool hostsGpu) const {
     llvm::SmallVector<llvm::StringRef> names;
     llvm::StringRef(cpu).split(names, ',');
     if (names.size() > 1 && hostsGpu)
       throw UsageError("with --target cuda, --cpu names the host's one processor");
     if (names.size() > 1 && llvm::any_of(names, [](llvm::StringRef name) { return name.trim().empty(); }))
       throw UsageError("--cpu needs names with commas between them, not '" + cpu + "'");
-    std::vector<Target> all;
+    std::vector<TargetModel> all;
     try {
       if (cpu.empty())
-        return {withPrecision(hostsGpu ? Target::baseline(triple) : Target::find(triple, ""))};
+        return {withPrecision(hostsGpu ? TargetModel::baseline(triple) : TargetModel::find(triple, ""))};
       for (llvm::StringRef name : names)
-        if (Target target = Target::find(triple, name.trim().str()); !std::ranges::count(all, target.cpu, &Target::cpu))
+        if (TargetModel target = TargetModel::find(triple, name.trim().str()); !std::ranges::count(all, target.cpu, &TargetModel::cpu))
           all.push_back(withPrecision(target));
     } catch (const UserError &error) {
       throw UsageError(error.what());
@@ -192,7 +192,7 @@ private:
     return all;
   }
 
-  Target withPrecision(Target target) const {
+  TargetModel withPrecision(TargetModel target) const {
     target.multipliesInBf16 = target.hasBf16 && precision == "bf16";
     return target;
   }

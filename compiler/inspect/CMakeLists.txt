@@ -9,6 +9,6 @@ endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.css ${scripts})
 configure_file(page/page.html page.html @ONLY)
 
-gradc_library(gradc_inspect USES gradc_compiler gradc_shell_options
+gradc_library(gradc_inspect USES gradc_compiler gradc_runner_options
               SOURCES command.cpp drawing.cpp listings.cpp outline.cpp page.cpp report.cpp summary.cpp)
 gradc_embed(gradc_inspect gradc_page ${CMAKE_CURRENT_BINARY_DIR}/page.html)

@@ -1,11 +1,11 @@
 #include "compiler/inspect/command.h"
 
-#include "codegen/machine/descriptor.h"
-#include "compiler/cache.h"
+#include "ir/analysis/signature.h"
+#include "compiler/driver/cache.h"
 #include "compiler/inspect/page.h"
 #include "compiler/inspect/summary.h"
-#include "compiler/load.h"
-#include "compiler/output/files.h"
+#include "passes/graph/select_entries.h"
+#include "compiler/driver/files.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -18,15 +18,15 @@ namespace {
 /// The one that is asked for, or else the one that does the most.
 std::string chooseEntry(ModuleOp graph, const std::optional<std::string> &wanted) {
   llvm::SetVector<StringRef> names;
-  for (const machine::Signature &signature : machine::signaturesOf(graph))
+  for (const EntrySignature &signature : signaturesOf(graph))
     names.insert(signature.name);
   if (wanted && !names.contains(*wanted))
     throw UserError(errorMessage(graph.getLoc(), "there is no entry point '" + *wanted + "' (the model has " +
                                                      llvm::join(names, ", ") + ")"));
-  return wanted.value_or((names.contains("train_step")  ? "train_step"
-                          : names.contains("gradients") ? "gradients"
-                                                        : names.front())
-                             .str());
+  for (const Preset &preset : {presets::trainStep, presets::gradients})
+    if (EntryOp entry = preset.firstIn(graph))
+      return wanted.value_or(entry.getName().str());
+  return wanted.value_or(names.front().str());
 }
 
 void dropWeights(ModuleOp graph) {

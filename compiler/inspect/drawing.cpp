@@ -1,6 +1,6 @@
 #include "compiler/inspect/drawing.h"
 
-#include "compiler/output/files.h"
+#include "compiler/driver/files.h"
 #include "passes/passes.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/inspect/outline.h"
-#include "ir/kernel_facts.h"
+#include "ir/analysis/kernel_facts.h"
 
 #include <map>
 

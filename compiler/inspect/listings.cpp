@@ -31,9 +31,9 @@ StringRef kernelName(StringRef line) {
 GraphListing::GraphListing(StringRef stage, EntryOp entry) : stage(stage) {
   constexpr int64_t longestConstant = 16;
   OwningOpRef<EntryOp> shown = entry.clone();
-  std::vector<Operation *> kernels = numberKernels(*shown);
+  std::vector<Operation *> kernels = kernelsOf(*shown);
   // The page tells these in its own words.
-  shown->walk([](Operation *op) { op->removeAttr(apartAttribute); });
+  shown->walk(detach<UnfusedAttr>);
   AsmState::LocationMap places;
   AsmState state(*shown, OpPrintingFlags().useLocalScope().assumeVerified().elideLargeElementsAttrs(longestConstant),
                  &places);

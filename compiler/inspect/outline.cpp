@@ -1,9 +1,9 @@
 #include "compiler/inspect/outline.h"
 
-#include "codegen/machine/descriptor.h"
-#include "ir/names.h"
-#include "ir/origin.h"
-#include "passes/debug/values.h"
+#include "ir/analysis/signature.h"
+#include "ir/graph/names.h"
+#include "ir/graph/origin.h"
+#include "passes/instrument/values.h"
 
 using namespace mlir;
 
@@ -61,13 +61,12 @@ std::string spell(Type tensor) {
                        llvm::iterator_range(cast<ShapedType>(tensor).getShape()));
 }
 
-Outline::Outline(ModuleOp graph) : name(machine::nameOf(graph)) {
+Outline::Outline(ModuleOp graph) : name(nameOf(graph)) {
   SymbolTable symbols(graph);
   llvm::StringMap<Item> known;
   // Training knows more, as it has dropouts and gradients.
-  for (StringRef wanted : {"gradients", "forward"})
-    for (EntryOp entry : graph.getOps<EntryOp>())
-      if (entry.getName() == wanted)
+  for (const Preset &preset : {presets::gradients, presets::forward})
+    for (EntryOp entry : preset.allIn(graph))
         for (const Item &item : itemsOf(entry, symbols))
           known.try_emplace(item.name, item);
   auto describe = [&](StringRef name, RankedTensorType type) {
@@ -81,7 +80,7 @@ Outline::Outline(ModuleOp graph) : name(machine::nameOf(graph)) {
     inputs.push_back(describe(input.getName(), input.getType()));
     listed.insert(input.getName());
   }
-  for (StateOp op : machine::visibleStates(graph)) {
+  for (StateOp op : visibleStates(graph)) {
     bool trained = op.getRole() == Role::parameter;
     state.push_back({.name = op.getSymName(),
                      .type = op.getType(),
@@ -101,9 +100,9 @@ Outline::Outline(ModuleOp graph) : name(machine::nameOf(graph)) {
   }
 
   listed.clear();
-  for (const machine::Signature &entry : machine::signaturesOf(graph))
-    for (const machine::NamedTensor &output :
-         ArrayRef(entry.outputs).take_front(entry.name == "forward" ? SIZE_MAX : 1))
+  for (const EntrySignature &entry : signaturesOf(graph))
+    for (const NamedTensor &output :
+         ArrayRef(entry.outputs).take_front(isInference(entry.op) ? SIZE_MAX : 1))
       if (listed.insert(output.name).second)
         outputs.push_back(describe(output.name, output.type));
 }

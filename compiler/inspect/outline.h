@@ -1,7 +1,7 @@
 // A graph as its author wrote it: inputs, state and nodes, with what PyTorch would say of each.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "ir/graph/dialect.h"
 
 namespace gradc {
 

@@ -1,6 +1,6 @@
 #include "compiler/inspect/page.h"
 
-#include "codegen/machine/descriptor.h"
+#include "ir/analysis/signature.h"
 #include "compiler/inspect/listings.h"
 #include "compiler/inspect/report.h"
 
@@ -35,10 +35,13 @@ std::string pageOf(ModuleOp graph, const Outline &outline, CompileOptions option
   // The page is of one size and one processor.
   options.rebuild = nullptr;
   options.fallbacks.clear();
-  EntryOp op = machine::signaturesOf(graph).front().op;
+  EntryOp op = signaturesOf(graph).front().op;
   std::vector<GraphListing> graphListings;
   Report report(graph, outline, options, [&](StringRef stage) { graphListings.emplace_back(stage, op); });
-  const EntryReport &shown = report.entries.front();
+  EntryReport &shown = report.entries.front();
+  cuda::Device loops = lowerToLoops(graph, options);
+  for (KernelFacts &facts : shown.kernels)
+    facts.function = loops.host.functions.lookup(facts.kernel);
   json::Value layout = shown.drawing.layOut();
 
   json::Array listings;

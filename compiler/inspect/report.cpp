@@ -1,8 +1,7 @@
 #include "compiler/inspect/report.h"
 
-#include "codegen/machine/descriptor.h"
-#include "codegen/sequencer.h"
-#include "ir/storage.h"
+#include "ir/analysis/signature.h"
+#include "ir/kernel/storage.h"
 #include "passes/pipeline.h"
 #include "version.h"
 
@@ -39,22 +38,20 @@ json::Array itemsJson(ArrayRef<Outline::Item> items, StringRef kindKey = {}) {
 }
 
 std::optional<int64_t> numberOf(Operation *op) {
-  auto number = op ? op->getAttrOfType<IntegerAttr>(numberAttribute) : nullptr;
-  return number ? std::optional(number.getInt()) : std::nullopt;
+  auto number = op ? attached<NumberAttr>(op) : nullptr;
+  return number ? std::optional(number.getNumber()) : std::nullopt;
 }
 
 /// The op that computes a result of a kernel, or else the result's own op.
 Operation *giverOf(OpResult result) {
-  auto kernel = dyn_cast<KernelOp>(result.getOwner());
-  return kernel ? kernel.getBody()->getTerminator()->getOperand(result.getResultNumber()).getDefiningOp()
-                : result.getOwner();
+  return isa<KernelOp>(result.getOwner()) ? rootOf(result) : result.getOwner();
 }
 
 /// The tensors that `kernel` takes from other kernels, and why each of those is another.
 json::Array neighboursOf(Operation *kernel, const Drawing &drawing) {
   json::Array list;
-  if (auto reasons = kernel->getAttrOfType<ArrayAttr>(apartAttribute))
-    for (auto [operand, reason] : llvm::zip(kernel->getOperands(), reasons.getAsValueRange<StringAttr>()))
+  if (auto reasons = attached<UnfusedAttr>(kernel))
+    for (auto [operand, reason] : llvm::zip(kernel->getOperands(), reasons.getReasons().getAsValueRange<StringAttr>()))
       if (std::optional<int64_t> number = numberOf(operand.getDefiningOp()))
         list.push_back(json::Object{{"kernel", *number},
                                     {"box", drawing.boxAt(giverOf(cast<OpResult>(operand))->getLoc())},
@@ -73,7 +70,7 @@ public:
     for (const auto &[owner, span] : spans)
       if (std::optional<int64_t> offset = arenaOffset(cast<OpResult>(owner)))
         list.push_back(describe(cast<OpResult>(owner), *offset, span));
-    llvm::copy(spares, std::back_inserter(list));
+    llvm::copy(doubleBuffers, std::back_inserter(list));
     return list;
   }
 
@@ -95,9 +92,9 @@ private:
       for (Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
         if (Value owner = ownerOf(value); isa<OpResult>(owner))
           spans.try_emplace(owner, span).first->second.last = span.last;
-      if (auto offsets = op.getAttrOfType<DenseI64ArrayAttr>(sparesAttribute))
-        for (auto [result, offset] : llvm::zip(op.getResults(), offsets.asArrayRef()))
-          spares.push_back(describe(result, offset, span));
+      if (auto offsets = attached<DoubleBuffersAttr>(&op))
+        for (auto [result, offset] : llvm::zip(op.getResults(), offsets.getOffsets()))
+          doubleBuffers.push_back(describe(result, offset, span));
     }
   }
 
@@ -109,7 +106,7 @@ private:
 
   const Drawing &drawing;
   llvm::MapVector<Value, Span> spans;
-  std::vector<json::Value> spares;
+  std::vector<json::Value> doubleBuffers;
   int64_t next = 0;
 };
 
@@ -150,19 +147,21 @@ json::Object EntryReport::toJson() const {
 Report::Report(ModuleOp graph, Outline outline, const CompileOptions &options, function_ref<void(StringRef)> afterStage)
     : outline(std::move(outline)),
       target(options.gpu ? "sm_" + std::to_string(options.gpu->architecture) : options.target.cpu) {
-  graph->setAttr(explainAttribute, UnitAttr::get(graph.getContext()));
+  PassOptions passOptions = passOptionsOf(options);
+  passOptions.rebuild = nullptr;
+  passOptions.explainsFusion = true;
   for (const std::string &stage : stagesFrom(graph, options)) {
     if (stage != "graph")
-      runGraphStages(graph, options, stage);
+      runStages(graph, passOptions, stage);
     if (stage != "graph" && entries.empty())
-      for (const machine::Signature &signature : machine::signaturesOf(graph))
+      for (const EntrySignature &signature : signaturesOf(graph))
         entries.push_back({signature.op, Drawing(signature.op, this->outline)});
     afterStage(stage);
     if (stage == graphStages().back().name)
       break;
   }
   for (EntryReport &report : entries) {
-    for (Operation *kernel : numberKernels(report.entry))
+    for (Operation *kernel : kernelsOf(report.entry))
       report.kernels.emplace_back(kernel);
     report.drawing.colour(report.kernels);
   }
@@ -194,10 +193,9 @@ json::Object Report::toJson() const {
 }
 
 std::vector<std::string> stagesFrom(ModuleOp graph, const CompileOptions &options) {
-  auto reached = graph->getAttrOfType<StringAttr>(stageAttribute);
   std::vector<std::string> names;
   for (const auto &[name, summary] : stages()) {
-    if (reached && reached == name)
+    if (stageOf(graph) == name)
       names.clear();
     if (options.gpu || !isGpuStage(name))
       names.push_back(name);

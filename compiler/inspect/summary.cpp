@@ -1,7 +1,7 @@
 #include "compiler/inspect/summary.h"
 
-#include "codegen/sequencer.h"
-#include "runtime/shell/text.h"
+#include "ir/kernel/storage.h"
+#include "runtime/runner/text.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Unicode.h"
@@ -12,8 +12,8 @@ using llvm::StringRef;
 namespace gradc {
 namespace {
 
-using shell::bytesText;
-using shell::Strings;
+using runner::bytesText;
+using runner::Strings;
 
 class Table {
 public:

@@ -1,7 +1,7 @@
 // The parts of the autodiff pass. All of them build ordinary ops in the current scope.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "ir/graph/dialect.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -15,15 +15,18 @@ void addDependents(mlir::Block &block, ValueSet &values);
 /// The same for the body and the results of one loop.
 void addDependents(LoopOp loop, ValueSet &values);
 
+/// The vector-Jacobian product of one op: given the gradient of its result, builds that of each operand in order. A null
+/// or absent one is zero. It gives nothing for an op that has no rule in rules.cpp.
+std::optional<Gradients> vjpOfOp(mlir::Operation *op, Tensor grad);
 /// The gradients for `inputs` of `outputs` weighted by `seeds`. A null seed or gradient is zero. All the ops between
 /// inputs and outputs are in one block, and its loops keep their steps.
-Gradients pullBack(mlir::ValueRange outputs, llvm::ArrayRef<Tensor> seeds, mlir::ValueRange inputs);
+Gradients vjp(mlir::ValueRange outputs, llvm::ArrayRef<Tensor> seeds, mlir::ValueRange inputs);
 Tensor zerosLike(mlir::Value value);
 
 /// Replaces `loop` with one that stacks, as outputs, all that its gradient could need of each step.
 LoopOp keepSteps(LoopOp loop);
 /// The gradient for each operand in `active`, given that of each result.
-Gradients pullBackLoop(LoopOp loop, llvm::ArrayRef<Tensor> seeds, const ValueSet &active);
+Gradients vjpOfLoop(LoopOp loop, llvm::ArrayRef<Tensor> seeds, const ValueSet &active);
 
 Tensor expandJacobian(JacobianOp op);
 
@@ -44,9 +47,9 @@ bool keepsSamplesApart(mlir::Block &block, mlir::Value result, int64_t batchDims
 bool isElementwise(mlir::Operation *op);
 
 /// Copies ops so that they do `size` computations at once, which differ along a new first dimension.
-class Batcher {
+class Vmap {
 public:
-  explicit Batcher(int64_t size) : size(size) {}
+  explicit Vmap(int64_t size) : size(size) {}
 
   /// `original` differs between the computations, or is the same in all of them.
   void vary(mlir::Value original, Tensor batch) { varying[original] = batch; }

@@ -1,9 +1,9 @@
 // A Jacobian is a linear map applied to every unit vector. The map is built once and then batched, so that its products
 // with vectors become products with matrices. It goes from the output back or from the input forward, whichever has
 // fewer elements: the two cost the same for one vector. Either way, the same elements of the result are finite.
-#include "ir/library/support/ops.h"
-#include "ir/loop.h"
-#include "ir/origin.h"
+#include "ir/ops/support/ops.h"
+#include "ir/graph/loop.h"
+#include "ir/graph/origin.h"
 #include "passes/autodiff/autodiff.h"
 
 #include <cmath>
@@ -24,10 +24,10 @@ public:
     Tensor direction = block.addArgument((forward ? input : output).type(), location);
     // The backward map is linear, so its own gradient is the forward map, at whatever point it is taken.
     Tensor seed = forward ? zerosLike(output.value()) : direction;
-    result = pullBack(output.value(), seed, input.value()).front();
+    result = vjp(output.value(), seed, input.value()).front();
     Tensor backward = result;
     if (forward && result)
-      result = pullBack(result.value(), direction, seed.value()).front();
+      result = vjp(result.value(), direction, seed.value()).front();
     ValueSet singular;
     if (result)
       addSingular(*output.value().getParentBlock(), singular);
@@ -62,16 +62,16 @@ public:
     Shape flat{count, samples, count}, shape{count};
     llvm::append_range(shape, direction.shape());
     Tensor row = prim::iota(flat, 0), column = prim::iota(flat, 2);
-    Batcher batcher(count);
-    batcher.vary(direction.value(),
+    Vmap vmap(count);
+    vmap.vary(direction.value(),
                  prim::reshape(prim::cast(prim::compare(Predicate::eq, row, column), direction.dtype()), shape));
     for (Operation &op : block.without_terminator())
-      batcher.copy(&op);
-    Tensor images = prim::reshape(batcher.batched(result.value()), {count, samples, result.numel() / samples});
+      vmap.copy(&op);
+    Tensor images = prim::reshape(vmap.batched(result.value()), {count, samples, result.numel() / samples});
     Tensor whole = prim::transpose(images, forward ? Shape{1, 2, 0} : Shape{1, 0, 2});
     if (!undefined)
       return whole;
-    return where(prim::reshape(batcher.copyOf(undefined.value()), {samples, 1, count}) & isfinite(whole), NAN, whole);
+    return where(prim::reshape(vmap.copyOf(undefined.value()), {samples, 1, count}) & isfinite(whole), NAN, whole);
   }
 
 private:

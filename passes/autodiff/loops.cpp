@@ -1,7 +1,7 @@
 // The gradient of a loop is a loop that runs the other way. Only the recurrence stays in it. The gradients of sequences
 // and invariants are computed after it for all steps at once, which turns many small products into one large one.
-#include "ir/loop.h"
-#include "ir/primitives.h"
+#include "ir/graph/loop.h"
+#include "ir/graph/primitives.h"
 #include "passes/autodiff/autodiff.h"
 
 using namespace mlir;
@@ -98,7 +98,7 @@ private:
     OpBuilder builder(loop.getContext());
     builder.setInsertionPointToEnd(&step);
     Scope scope(builder, loop.getLoc());
-    for (auto [input, gradient] : llvm::zip_equal(inputs, pullBack(loop.getYielded(), stepSeeds, inputs)))
+    for (auto [input, gradient] : llvm::zip_equal(inputs, vjp(loop.getYielded(), stepSeeds, inputs)))
       gradients[cast<BlockArgument>(input).getArgNumber()] = gradient;
   }
 
@@ -142,17 +142,17 @@ private:
 
   void finishSequencesAndInvariants() {
     Recipe recipe(ArrayRef(gradients).drop_front(loop.getCarried()), stacks);
-    Batcher batcher(loop.getCount());
+    Vmap vmap(loop.getCount());
     for (auto [argument, operand] : invariants())
-      batcher.share(argument, operand);
+      vmap.share(argument, operand);
     for (Value leaf : recipe.leaves)
-      batcher.vary(leaf, stacks.at(leaf));
+      vmap.vary(leaf, stacks.at(leaf));
     for (Operation *op : recipe.ops)
-      batcher.copy(op);
+      vmap.copy(op);
     for (auto [i, gradient] : llvm::enumerate(gradients)) {
       if (i < loop.getCarried() || !gradient)
         continue;
-      Tensor steps = batcher.batched(gradient.value());
+      Tensor steps = vmap.batched(gradient.value());
       gradient = loop.isScanned(i) ? steps : sumSteps(steps);
     }
   }
@@ -191,7 +191,7 @@ LoopOp keepSteps(LoopOp loop) {
   return addOutputs(loop, kept);
 }
 
-Gradients pullBackLoop(LoopOp loop, ArrayRef<Tensor> seeds, const ValueSet &active) {
+Gradients vjpOfLoop(LoopOp loop, ArrayRef<Tensor> seeds, const ValueSet &active) {
   return LoopGradient(loop, seeds, active).result();
 }
 

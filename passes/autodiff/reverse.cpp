@@ -1,12 +1,10 @@
 // Replaces each graph.grad and graph.jacobian with the ops that compute it. Going in program order takes nested
 // derivatives innermost first. It expects that nothing has been folded, since a gradient can be asked for any value.
-#include "ir/forward_mode.h"
-#include "ir/loop.h"
-#include "ir/names.h"
-#include "ir/origin.h"
-#include "ir/primitives.h"
+#include "ir/graph/loop.h"
+#include "ir/graph/names.h"
+#include "ir/graph/origin.h"
+#include "ir/graph/primitives.h"
 #include "passes/autodiff/autodiff.h"
-#include "passes/debug/non_finite.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -44,7 +42,7 @@ void addDependents(LoopOp loop, ValueSet &values) {
 
 Tensor zerosLike(Value value) { return prim::full(shapeOf(value), 0, dtypeOf(value.getType())); }
 
-Gradients pullBack(ValueRange outputs, ArrayRef<Tensor> seeds, ValueRange inputs) {
+Gradients vjp(ValueRange outputs, ArrayRef<Tensor> seeds, ValueRange inputs) {
   if (inputs.empty())
     return {};
   Block &block = *inputs.front().getParentBlock();
@@ -71,9 +69,9 @@ Gradients pullBack(ValueRange outputs, ArrayRef<Tensor> seeds, ValueRange inputs
       continue;
     Scope scope(Scope::current().builder, op->getLoc());
     if (auto loop = dyn_cast<LoopOp>(op))
-      accumulate(op->getOperands(), pullBackLoop(loop, incoming, active));
-    else if (auto rule = dyn_cast<Differentiable>(op))
-      accumulate(op->getOperands(), rule.backward(incoming.front()));
+      accumulate(op->getOperands(), vjpOfLoop(loop, incoming, active));
+    else if (std::optional<Gradients> parts = vjpOfOp(op, incoming.front()))
+      accumulate(op->getOperands(), *parts);
     else
       fail("a gradient is asked for through it, and it has none");
   }
@@ -82,13 +80,13 @@ Gradients pullBack(ValueRange outputs, ArrayRef<Tensor> seeds, ValueRange inputs
 
 static Gradients expandGrad(GradOp op) {
   ValueSet singular;
-  if (op->hasAttr(forwardModeAttribute))
+  if (op.getForwardMode())
     addSingular(*op->getBlock(), singular);
   if (!singular.contains(op.getOutput()))
-    return pullBack(op.getOutput(), Tensor(op.getSeed()), op.getInputs());
+    return vjp(op.getOutput(), Tensor(op.getSeed()), op.getInputs());
   // The tangent may also be a value that the output depends on.
   Tensor tangent = prim::reshape(op.getSeed(), shapeOf(op.getSeed()));
-  Gradients results = pullBack(op.getOutput(), tangent, op.getInputs());
+  Gradients results = vjp(op.getOutput(), tangent, op.getInputs());
   addSingular(*op->getBlock(), singular);
   keepZeroTangents(*op->getBlock(), tangent.value(), singular, isElementwise);
   return results;
@@ -112,7 +110,7 @@ static void expand(Operation *op) {
 
 } // namespace gradc::autodiff
 
-LogicalResult gradc::differentiate(ModuleOp module, const PassOptions &) {
+void gradc::differentiate(ModuleOp module, const PassOptions &) {
   dropNames(module);
   SmallVector<Operation *> derivatives;
   module.walk([&](Operation *op) {
@@ -127,11 +125,9 @@ LogicalResult gradc::differentiate(ModuleOp module, const PassOptions &) {
       StringRef cause = error.what();
       if (!cause.consume_front(errorMessage(op->getLoc(), "")))
         cause = cause.split("error: ").second;
-      return op->emitError(cause);
+      throw UserError(errorMessage(op->getLoc(), cause));
     }
   }
   for (EntryOp entry : module.getOps<EntryOp>())
     trimLoops(*entry.getBody());
-  addNanChecks(module);
-  return success();
 }

@@ -1,6 +1,6 @@
 #include "passes/autodiff/samples.h"
 
-#include "ir/primitives.h"
+#include "ir/graph/primitives.h"
 #include "passes/autodiff/autodiff.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -2,7 +2,7 @@
 // position, which a reshape leaves as it is.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "ir/graph/dialect.h"
 
 namespace gradc::autodiff {
 

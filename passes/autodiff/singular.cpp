@@ -1,6 +1,6 @@
 // In forward mode a tangent of zero meets every slope, and where that is infinite the NaN spreads to all that follows.
 // Here such a zero stays zero. Only the slope is replaced, and only there, so higher derivatives are still right.
-#include "ir/library/support/ops.h"
+#include "ir/ops/support/ops.h"
 #include "passes/autodiff/autodiff.h"
 
 #include <cmath>

@@ -1,9 +1,9 @@
-// Two roots can share a nest when one reads the other at the very point at which that is computed, or reads a row's
-// reduction from within the same row. Every member of a cluster runs over all its axes, or over all but the inner ones.
+// Two roots can share a nest when one reads the other at the very point at which that is computed, or reads a fiber's
+// reduction from within the same fiber. Every member of a cluster runs over all its axes, or over all but the inner ones.
 #include "passes/fusion/clusters.h"
 
-#include "ir/access.h"
-#include "passes/fusion/recompute.h"
+#include "codegen/target/costs.h"
+#include "ir/analysis/access.h"
 #include "passes/fusion/roots.h"
 #include "passes/fusion/run_order.h"
 
@@ -14,7 +14,6 @@ namespace {
 
 /// Keeps the time that LLVM takes linear in the graph.
 constexpr int64_t largestKernel = 256;
-constexpr int64_t tinyKernel = 4096;
 
 /// For each dimension of a tensor, the dimension that some root iterates it with, or -1 if its size is 1.
 using Alignment = std::optional<Shape>;
@@ -80,14 +79,14 @@ public:
 
   /// On a CPU an update, the gradient that only it needs, and any tiny kernel run as soon as they can: their
   /// operands are still in cache, and are freed. A GPU runs them at the end, in one launch.
-  std::vector<Cluster> clusters(bool gpu) {
+  std::vector<Cluster> clusters(const TargetModel &target) {
     std::vector<int> live;
     for (auto [number, group] : llvm::enumerate(groups))
       if (!group.roots.empty())
         live.push_back(number);
     auto rank = [&](int group) {
-      bool tiny = !groups[group].alone && !groups[group].contracts && product(groups[group].extents) <= tinyKernel;
-      return gpu ? order.isEnd(group) : !order.leadsOnlyToEnds(group) && !tiny;
+      bool tiny = !groups[group].alone && !groups[group].contracts && product(groups[group].extents) <= CpuCosts{target}.tinyKernel;
+      return target.gpu ? order.isEnd(group) : !order.leadsOnlyToEnds(group) && !tiny;
     };
     std::vector<Cluster> result;
     for (int number : order.schedule(live, rank)) {
@@ -139,7 +138,7 @@ private:
     Root &root = roots.emplace_back(Root{op, number});
     Group &group = groups.emplace_back(Group{.roots = {number}, .ops = cost});
     group.contracts = isa<ContractOp>(op);
-    group.alone = isa<ScanOp, ScatterOp>(op) || op->hasAttr(lateAttribute) || op->getNumRegions() > 0;
+    group.alone = isa<ScanOp, ScatterOp>(op) || attached<RematerializedAttr>(op) || op->getNumRegions() > 0;
     if (op->getNumRegions() > 0)
       return;
     Shape inner = innerDims(op);
@@ -281,7 +280,7 @@ private:
     if (!agrees(reason) || !llvm::all_of(shorter, [&](int number) { return agrees(links[number]); }))
       return std::nullopt;
 
-    // Two passes over a row may be linked only through its reduction. They go along the row together.
+    // Two passes over a fiber may be linked only through its reduction. They go along the fiber together.
     for (auto [axis, matched] : llvm::enumerate(match)) {
       for (int64_t free = 0; matched < 0 && free < whole.extents.size(); ++free)
         if (!llvm::is_contained(match, free) && whole.extents[free] == part.extents[axis] &&
@@ -319,7 +318,7 @@ private:
       return false;
     };
     if ((whole.alone || part.alone) && !roundsScan(reason))
-      return refuse("a scan, a scatter, a loop, or a value that is recomputed to save memory, runs alone");
+      return refuse("a scan, a scatter, a loop, or a value that is rematerialised to save memory, runs alone");
     if (whole.contracts && part.contracts)
       return refuse("a kernel holds only one contraction");
     if ((whole.contracts || part.contracts) && !(whole.inner.empty() && part.inner.empty()))
@@ -370,7 +369,7 @@ std::vector<Cluster> formClusters(const llvm::MapVector<Operation *, int64_t> &r
   Clusterer clusterer(roots);
   if (options.optimize)
     clusterer.mergeAll();
-  return clusterer.clusters(options.gpu);
+  return clusterer.clusters(options.target);
 }
 
 } // namespace gradc

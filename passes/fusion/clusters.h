@@ -1,14 +1,14 @@
 // The second half of fusion: which roots share a loop nest.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "ir/graph/dialect.h"
 #include "passes/pipeline.h"
 
 #include <map>
 
 namespace gradc {
 
-/// One future kernel, in the terms of graph.kernel. An op with a region of its own is alone in its cluster.
+/// One future kernel, in the terms of kernel.nest. An op with a region of its own is alone in its cluster.
 struct Cluster {
   struct Member {
     mlir::Operation *root;

@@ -1,9 +1,7 @@
-// Moves all computing into graph.kernel ops, in the order in which they will run. It expects decomposed graphs.
+// Moves all computing into kernel.nest ops, in the order in which they will run. It expects decomposed graphs.
 // Afterwards every value between kernels is in memory, and each that a block yields has memory of its own.
-#include "ir/access.h"
-#include "ir/kernel_facts.h"
+#include "ir/analysis/access.h"
 #include "passes/fusion/clusters.h"
-#include "passes/fusion/recompute.h"
 #include "passes/fusion/roots.h"
 #include "passes/passes.h"
 
@@ -22,18 +20,16 @@ static Location locationOf(const Cluster &cluster) {
 
 /// `inputs` are the operands of `kernel`, as they were before fusion.
 static void explain(Operation *kernel, const Cluster &cluster, ValueRange inputs) {
-  if (!kernel->getParentOfType<ModuleOp>()->hasAttr(explainAttribute))
-    return;
   auto why = [&](Value input) -> StringRef {
     auto found = cluster.apart.find(input.getDefiningOp());
     return found == cluster.apart.end() ? "" : found->second;
   };
-  kernel->setAttr(apartAttribute, Builder(kernel).getStrArrayAttr(llvm::map_to_vector(inputs, why)));
+  attach<UnfusedAttr>(kernel, Builder(kernel).getStrArrayAttr(llvm::map_to_vector(inputs, why)));
 }
 
 /// `results` maps each root to the result of its kernel.
 static void outline(OpBuilder &builder, const Cluster &cluster, const Roots &roots,
-                    const DenseMap<Operation *, int> &positions, IRMapping &results) {
+                    const DenseMap<Operation *, int> &positions, IRMapping &results, const PassOptions &options) {
   SetVector<Operation *> found;
   SetVector<Value> inputs;
   SmallVector<Value> outputs;
@@ -56,9 +52,10 @@ static void outline(OpBuilder &builder, const Cluster &cluster, const Roots &roo
 
   auto operands = llvm::map_to_vector(inputs, [&](Value input) { return results.lookupOrDefault(input); });
   auto kernel = KernelOp::create(builder, locationOf(cluster), ValueRange(outputs).getTypes(), operands,
-                                 cluster.extents, cluster.inner);
+                                 cluster.extents, cluster.inner, nullptr, nullptr);
   results.map(outputs, kernel.getResults());
-  explain(kernel, cluster, inputs.getArrayRef());
+  if (options.explainsFusion)
+    explain(kernel, cluster, inputs.getArrayRef());
 
   OpBuilder::InsertionGuard guard(builder);
   Block *body = builder.createBlock(&kernel.getRegion());
@@ -68,13 +65,11 @@ static void outline(OpBuilder &builder, const Cluster &cluster, const Roots &roo
   for (Operation *op : ops)
     builder.clone(*op, copies);
   for (const Cluster::Member &member : cluster.members)
-    copies.lookup(member.root)->setAttr(axesAttribute, builder.getDenseI64ArrayAttr(member.axes));
+    attach<AxesAttr>(copies.lookup(member.root), member.axes);
   YieldOp::create(builder, kernel.getLoc(), llvm::map_to_vector(outputs, [&](Value v) { return copies.lookup(v); }));
 }
 
 static void fuseBlock(Block &block, const PassOptions &options) {
-  if (options.optimize && !options.gpu)
-    recomputeOperands(block);
   Roots roots = chooseRoots(block, options);
   DenseMap<Operation *, int> positions;
   SmallVector<Operation *> originals;
@@ -89,10 +84,11 @@ static void fuseBlock(Block &block, const PassOptions &options) {
   for (const Cluster &cluster : formClusters(roots, options)) {
     if (Operation *root = cluster.members[0].root; root->getNumRegions() > 0) {
       Operation *loop = builder.clone(*root, results);
-      explain(loop, cluster, root->getOperands());
+      if (options.explainsFusion)
+        explain(loop, cluster, root->getOperands());
       fuseBlock(loop->getRegion(0).front(), options);
     } else {
-      outline(builder, cluster, roots, positions, results);
+      outline(builder, cluster, roots, positions, results, options);
     }
   }
   for (OpOperand &use : yield->getOpOperands())
@@ -102,11 +98,12 @@ static void fuseBlock(Block &block, const PassOptions &options) {
       op->erase();
 }
 
-LogicalResult fuse(ModuleOp module, const PassOptions &options) {
+void formKernels(ModuleOp module, const PassOptions &options) {
   eraseDeadOps(module);
-  for (auto entry : module.getOps<EntryOp>())
+  for (auto entry : module.getOps<EntryOp>()) {
     fuseBlock(*entry.getBody(), options);
-  return success();
+    numberKernels(entry);
+  }
 }
 
 } // namespace gradc

@@ -1,7 +1,7 @@
 #include "passes/fusion/roots.h"
 
-#include "ir/access.h"
-#include "passes/fusion/recompute.h"
+#include "ir/analysis/access.h"
+#include "passes/fusion/depths.h"
 
 using namespace mlir;
 
@@ -15,11 +15,6 @@ bool isGiven(Value value) {
   if (auto constant = value.getDefiningOp<ConstantOp>())
     return !constant.getValue().isSplat();
   return isa<BlockArgument>(value) || isa<ReadOp, EmptyOp>(value.getDefiningOp());
-}
-
-static bool mustBeRoot(Operation *op) {
-  return isa<ReduceOp, ScanOp, ContractOp, ScatterOp, InsertOp, CopyOp, WriteOp, AssertOp>(op) ||
-         op->getNumRegions() > 0;
 }
 
 /// Whether `use` reads some element of its operand several times.
@@ -45,7 +40,7 @@ public:
       if (op.getNumResults() == 1 && isGiven(op.getResult(0)))
         continue;
       Expression expression = measure(&op);
-      if (mustBeRoot(&op) || stored.contains(&op) || !worthInlining(&op, expression, shared)) {
+      if (mustBeRoot(&op) || isa<LoopOp>(op) || stored.contains(&op) || !worthInlining(&op, expression, shared)) {
         roots[&op] = expression.ops;
         if (expression.costly && op.hasTrait<Pointwise>())
           dear.insert(op.getResult(0));
@@ -87,7 +82,7 @@ private:
   /// A contraction's inner loop only follows strides. It also takes halves as they are, on a GPU or as weights.
   bool contractionsCanDo(Operation *op) const {
     if (auto cast = dyn_cast_if_present<CastOp>(op))
-      return (options.gpu || (options.bf16 && stateBehind(viewed(cast.getInput())))) &&
+      return (options.target.gpu || (options.target.multipliesInBf16 && stateBehind(viewed(cast.getInput())))) &&
              isHalf(cast.operand().dtype()) && cast.result().dtype() == DType::float32;
     return isa_and_present<View>(op) && !isa<PadOp>(op);
   }
@@ -111,7 +106,7 @@ private:
           use = &use->get().getDefiningOp()->getOpOperand(0);
         store(*use);
       }
-    } else if (isa<MulOp>(op) && options.optimize && !options.gpu) {
+    } else if (isa<MulOp>(op) && options.optimize && !options.target.gpu) {
       llvm::for_each(op->getOperands(), [&](Value factor) { storePaddingUnderWindows(factor); });
     } else if (isa<ScatterOp, InsertOp>(op)) {
       OpOperand &base = op->getOpOperand(0);
@@ -154,7 +149,7 @@ private:
     return shared;
   }
 
-  /// The slope of an activation is best kept from the forward pass as one tensor, and not as its several parts.
+  /// The derivative of an activation is best kept from the forward pass as one tensor, and not as its several parts.
   bool gathersForLater(Operation *op, const Expression &expression) const {
     return expression.streams.size() > 1 &&
            llvm::any_of(expression.streams, [&](Value stream) { return dear.contains(stream); }) &&

@@ -1,7 +1,7 @@
 // The first half of fusion: which ops are computed once, at points of their own, and which wherever they are read.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "ir/graph/dialect.h"
 #include "passes/pipeline.h"
 
 namespace gradc {

@@ -1,7 +1,8 @@
 #include "passes/layout/kernel.h"
 
-#include "ir/access.h"
-#include "ir/storage.h"
+#include "codegen/target/costs.h"
+#include "ir/analysis/access.h"
+#include "ir/kernel/storage.h"
 
 using namespace mlir;
 
@@ -43,10 +44,10 @@ public:
   void run() {
     Shape order = followLargest();
     if (contract) {
-      int lanes = chooseLanes();
-      kernel->setAttr(lanesAttribute, Builder(kernel).getI64IntegerAttr(lanes));
-      order = contractionOrder(lanes);
-      layOutWeights(lanes);
+      int vectorAxis = chooseVectorAxis();
+      kernel.setVectorAxis(vectorAxis);
+      order = contractionOrder(vectorAxis);
+      layOutWeights(vectorAxis);
     } else if (!kernel.getInner().empty()) {
       layOutFilters(order);
     }
@@ -81,8 +82,7 @@ private:
         addStream(layoutOf(symbols, result), shapeOf(result), resultIndex(root, point));
     }
 
-    auto inMemory = [](Value value) { return isa<BlockArgument>(value) || isRoot(value.getDefiningOp()); };
-    std::vector<Access> accesses = accessesOf(space, root, point, inMemory);
+    std::vector<Access> accesses = accessesOf(space, root, point, isRootOrOperand);
     for (const Access &access : accesses) {
       if (!isa<BlockArgument>(access.tensor) || passedAs(access.tensor).getDefiningOp<EmptyOp>())
         continue;
@@ -143,55 +143,55 @@ private:
   }
 
   int operandAlong(int axis) { return llvm::is_contained(axesWith(LabelRole::rhs), axis); }
-  int64_t laneCount() { return options.gpu ? 16 : options.vectorBytes / abi::sizeOf(contract.result().dtype()); }
+  int64_t laneCount() { return options.target.gpu ? 16 : options.target.vectorBytes / abi::sizeOf(contract.result().dtype()); }
 
   /// In vector instructions.
-  double costWithLanes(int axis) {
+  double costAlong(int axis) {
     double lanes = laneCount(), points = product(extents),
            filled = extents[axis] / (lanes * llvm::divideCeil(extents[axis], laneCount()));
     for (Label label : labelsOf(contract))
       points *= label.role == LabelRole::summed ? label.size : 1;
+    CpuCosts costs{options.target};
     double cost = points / lanes / filled;
     for (const Stream &stream : streams) {
       if (stream.operand < 0 && stride(stream, axis) > 1)
-        cost += 6.0 * product(extents);
+        cost += costs.stridedAccess * product(extents);
       bool staysInPlace = stream.freeState || stride(stream, axis) <= 1;
       if (stream.operand == operandAlong(axis) && !staysInPlace)
-        cost += coverage(stream) / 2;
-      // Weights that are read along their fast axis stay so for their gradient, and what follows keeps its rows.
+        cost += costs.packing * coverage(stream);
       if (stream.operand == operandAlong(axis) && stateBehind(loadedFor(contract->getOperand(stream.operand))))
-        cost *= 0.75;
+        cost *= costs.weightsAlongVectors;
     }
     return cost;
   }
 
-  int chooseLanes() {
+  int chooseVectorAxis() {
     Shape candidates = axesWith(LabelRole::lhs);
     llvm::append_range(candidates, axesWith(LabelRole::rhs));
     // Among equals, the result's last dimension.
     llvm::sort(candidates, std::greater());
-    return *llvm::min_element(candidates, [&](int a, int b) { return costWithLanes(a) < costWithLanes(b); });
+    return *llvm::min_element(candidates, [&](int a, int b) { return costAlong(a) < costAlong(b); });
   }
 
-  Shape contractionOrder(int lanes) {
+  Shape contractionOrder(int vectorAxis) {
     Shape order = Layout::rowMajor(extents.size()).order;
-    order.erase(order.begin() + lanes);
-    order.push_back(lanes);
+    order.erase(order.begin() + vectorAxis);
+    order.push_back(vectorAxis);
     return order;
   }
 
-  /// Puts the lanes last, in panels as wide as a register tile, and the rest in the order of the other operand.
-  void layOutWeights(int lanes) {
+  /// Puts the vector axis last, in panels as wide as a register tile, and the rest in the order of the other operand.
+  void layOutWeights(int vectorAxis) {
     auto operand = [&](int number) {
       return llvm::find_if(streams, [&](const Stream &s) { return s.operand == number; });
     };
-    auto weights = operand(operandAlong(lanes)), other = operand(1 - operandAlong(lanes));
+    auto weights = operand(operandAlong(vectorAxis)), other = operand(1 - operandAlong(vectorAxis));
     for (const Stream &stream : streams)
       if (stream.freeState && stream.operand >= 0)
         settled.insert(stream.freeState);
     if (weights == streams.end() || other == streams.end() || !weights->freeState)
       return;
-    auto fast = llvm::find_if(weights->index, [&](const Index &index) { return index.factorOf(lanes) == 1; });
+    auto fast = llvm::find_if(weights->index, [&](const Index &index) { return index.factorOf(vectorAxis) == 1; });
     if (fast == weights->index.end())
       return;
     auto slowness = [&](int64_t dim) -> double {
@@ -204,12 +204,12 @@ private:
     Layout layout = Layout::rowMajor(weights->index.size());
     llvm::stable_sort(layout.order, [&](int64_t a, int64_t b) { return slowness(a) > slowness(b); });
     int64_t width = weights->freeState.getType().getDimSize(layout.order.back());
-    int64_t panel = laneCount() * options.vectorRegisters / 8;
+    int64_t panel = laneCount() * options.target.vectorRegisters / 8;
     // Failing that, rows start on a cache line, so that no two threads update the same line.
-    int64_t line = 64 / abi::sizeOf(contract.result().dtype());
-    if (!options.gpu && *fast == axes[lanes] && width == extents[lanes] && width > panel && width % panel == 0)
+    int64_t line = options.target.lineBytes / abi::sizeOf(contract.result().dtype());
+    if (!options.target.gpu && *fast == axes[vectorAxis] && width == extents[vectorAxis] && width > panel && width % panel == 0)
       layout.panel = panel;
-    else if (!options.gpu && width > line && width % line != 0)
+    else if (!options.target.gpu && width > line && width % line != 0)
       layout.panel = llvm::alignTo(width, line);
     setLayout(weights->freeState, layout);
   }

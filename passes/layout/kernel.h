@@ -2,7 +2,7 @@
 // that it touches. That alone keeps images channels last.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "ir/kernel/dialect.h"
 #include "passes/pipeline.h"
 
 namespace gradc {

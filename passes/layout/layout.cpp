@@ -1,8 +1,8 @@
 // Chooses the order in memory of every tensor that users do not see, and the axis that each contraction's vectors run
 // along. It expects kernels, and goes through them in order. Tables, gradients and what loops carry are settled here,
 // and each kernel decides the rest.
-#include "ir/access.h"
-#include "ir/storage.h"
+#include "ir/analysis/access.h"
+#include "ir/kernel/storage.h"
 #include "passes/layout/kernel.h"
 #include "passes/passes.h"
 
@@ -49,7 +49,7 @@ Layout layoutLike(StateOp parameter, Dims shape, SymbolTable &symbols) {
 void layOutTable(GatherOp gather, StateOp table, const DenseMap<Value, StateOp> &gradients,
                  const PassOptions &options) {
   Dims shape = table.getType().getShape();
-  if (!options.optimize || options.gpu || shape.size() != 2)
+  if (!options.optimize || options.target.gpu || shape.size() != 2)
     return;
   auto kernel = cast<KernelOp>(gather->getParentOp());
   bool trained = llvm::is_contained(llvm::make_second_range(gradients), table);
@@ -62,7 +62,7 @@ void layOutTable(GatherOp gather, StateOp table, const DenseMap<Value, StateOp> 
 
 } // namespace
 
-LogicalResult chooseLayouts(ModuleOp module, const PassOptions &options) {
+void chooseLayouts(ModuleOp module, const PassOptions &options) {
   SymbolTable symbols(module);
   DenseSet<StateOp> settled;
   DenseSet<Value> pinned;
@@ -96,7 +96,6 @@ LogicalResult chooseLayouts(ModuleOp module, const PassOptions &options) {
         setLayout(result, layoutLike(parameter, shapeOf(result), symbols));
     layOutKernel(kernel, symbols, settled, pinned, options);
   });
-  return success();
 }
 
 } // namespace gradc

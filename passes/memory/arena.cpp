@@ -1,13 +1,14 @@
 #include "passes/memory/arena.h"
 
+#include "ir/kernel/storage.h"
+
 namespace gradc {
 
-bool Arena::keptWhole(int64_t bytes) const { return shared && bytes >= 16 << 10 && bytes <= 16 << 20; }
+bool Arena::keptWhole(int64_t bytes) const { return shared && bytes >= costs.smallestWholePlaceBytes && bytes <= costs.largestWholePlaceBytes; }
 
 Arena::Place Arena::allocate(int64_t bytes) {
-  constexpr int64_t mostSlack = 8;
   auto slot = slots.lower_bound(bytes);
-  if (!keptWhole(bytes) || slot == slots.end() || slot->first > mostSlack * bytes) {
+  if (!keptWhole(bytes) || slot == slots.end() || slot->first > costs.placeSlack * bytes) {
     int64_t start = takeGap(bytes);
     return {start, start, bytes};
   }

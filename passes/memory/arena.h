@@ -1,19 +1,17 @@
 // Hands out places in one block of memory whose size is known only at the end.
 #pragma once
 
-#include <cstdint>
+#include "codegen/target/costs.h"
+
 #include <map>
 
 namespace gradc {
-
-/// A cache line, so that no two tensors share one and every vector is aligned.
-constexpr int64_t placeAlignment = 64;
 
 class Arena {
 public:
   /// Threads share a tensor out in equal parts, and a part that another core has last touched is slow to write. So in
   /// a `shared` arena, a tensor that caches could hold goes only to the middle of a place that held one much like it.
-  explicit Arena(bool shared) : shared(shared) {}
+  Arena(const TargetModel &target, bool shared) : costs{target}, shared(shared) {}
 
   struct Place {
     int64_t offset;
@@ -30,6 +28,7 @@ private:
   int64_t takeGap(int64_t bytes);
   void addGap(int64_t offset, int64_t bytes);
 
+  CpuCosts costs;
   bool shared;
   int64_t end = 0;
   /// Offset to length.

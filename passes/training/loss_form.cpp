@@ -2,7 +2,7 @@
 // put together from its parts if it is linear in the totals, and all its terms have one power.
 #include "passes/training/loss_form.h"
 
-#include "ir/origin.h"
+#include "ir/graph/origin.h"
 
 #include <cmath>
 

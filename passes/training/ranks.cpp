@@ -1,11 +1,14 @@
+// Adds `rank_gradients` and `rank_apply`, or refuses a model whose ranks would drift apart. It expects derivatives to be
+// expanded.
+//
 // The ranks' step is to be that of one process with all their rows. So the losses of the ranks, and their gradients,
 // are added up if the loss is a sum over the rows; averaged if it is a mean; and weighted by their denominators if it
 // is a weighted mean. Statistics that the model keeps of its rows are averaged too.
-#include "ir/library/support/ops.h"
-#include "ir/primitives.h"
+#include "ir/ops/support/ops.h"
+#include "ir/graph/primitives.h"
 #include "passes/training/loss_form.h"
-#include "passes/training/training.h"
-#include "runtime/training.h"
+#include "passes/passes.h"
+#include "ir/graph/entries.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -35,10 +38,10 @@ class Distributor {
 public:
   Distributor(ModuleOp module, EntryOp gradients, EntryOp apply)
       : module(module), symbols(module), builder(module.getContext()), scope(builder, module.getLoc()),
-        gradients(copy(gradients, abi::rankGradientsEntry)), apply(copy(apply, abi::rankApplyEntry)),
+        gradients(copy(gradients, presets::rankGradients)), apply(copy(apply, presets::rankApply)),
         batch(this->gradients) {}
 
-  void run(Rebuild rebuild) {
+  void run(const PassOptions &options) {
     Block &body = *gradients.getBody();
     Operation *yield = body.getTerminator();
     SmallVector<Value> shared(yield->getOperands());
@@ -50,7 +53,7 @@ public:
     DType dtype = inDoubles ? DType::float64 : DType::float32;
 
     builder.setInsertionPoint(yield);
-    LossForm form = findForm(rebuild);
+    LossForm form = findForm(options);
     Tensor one = prim::full({}, 1, dtype), weight = weightOf(form.denominators);
     for (auto [i, value] : llvm::enumerate(shared)) {
       Tensor sent = prim::cast(value, dtype);
@@ -66,10 +69,10 @@ public:
   }
 
 private:
-  EntryOp copy(EntryOp entry, StringRef name) {
-    builder.setInsertionPointAfter(findEntry(module, "train_step"));
+  EntryOp copy(EntryOp entry, const Preset &preset) {
+    builder.setInsertionPointAfter(presets::trainStep.firstIn(module));
     auto twin = cast<EntryOp>(builder.clone(*entry));
-    twin.setName(name);
+    preset.applyTo(twin);
     return twin;
   }
 
@@ -105,24 +108,38 @@ private:
     return writes;
   }
 
+  /// The same graph after autodiff with another size for one dim, or null if it cannot be had.
+  OwningOpRef<ModuleOp> rebuilt(const GraphBuilder &build, DimOp dim, int64_t size) {
+    std::map<std::string, int64_t> sizes;
+    for (DimOp declared : module.getOps<DimOp>())
+      sizes[declared.getName().str()] = declared == dim ? size : declared.getSize();
+    try {
+      OwningOpRef<ModuleOp> other = build(sizes);
+      differentiate(*other, {});
+      return other;
+    } catch (const UserError &) {
+      return nullptr;
+    }
+  }
+
   /// The graph with twice the rows, if a dim counts them. Its entry point `gradients` is decomposed.
-  OwningOpRef<ModuleOp> doubled(Rebuild rebuild) {
+  OwningOpRef<ModuleOp> doubled(const GraphBuilder &build) {
     for (DimOp dim : module.getOps<DimOp>()) {
-      OwningOpRef<ModuleOp> graph = dim.getSize() == batch.rows() ? rebuild(dim.getName(), 2 * batch.rows()) : nullptr;
-      if (EntryOp entry = graph ? findEntry(*graph, "gradients") : nullptr;
+      OwningOpRef<ModuleOp> graph = build && dim.getSize() == batch.rows() ? rebuilt(build, dim, 2 * batch.rows()) : nullptr;
+      if (EntryOp entry = graph ? presets::gradients.firstIn(*graph) : nullptr;
           entry && RowTotals(entry).rows() == 2 * batch.rows())
         return graph;
     }
     return nullptr;
   }
 
-  LossForm findForm(Rebuild rebuild) {
-    if (auto chosen = module->getAttrOfType<StringAttr>(rankLossAttribute))
-      return {.isSum = chosen == "sum"};
-    OwningOpRef<ModuleOp> twin = doubled(rebuild);
+  LossForm findForm(const PassOptions &options) {
+    if (options.rankLoss != RankLoss::derived)
+      return {.isSum = options.rankLoss == RankLoss::sum};
+    OwningOpRef<ModuleOp> twin = doubled(options.rebuild);
     ValueSet trained =
         dependents(*gradients.getBody(), {}, [&](StringRef name) { return roleOf(name) == Role::parameter; });
-    return formOfLoss(gradients, batch, twin ? findEntry(*twin, "gradients") : nullptr, trained);
+    return formOfLoss(gradients, batch, twin ? presets::gradients.firstIn(*twin) : nullptr, trained);
   }
 
   /// A denominator over the number of its terms, which is 1 if they all count fully.
@@ -186,14 +203,15 @@ private:
 };
 
 } // namespace
+} // namespace gradc::training
 
-void addRankEntries(ModuleOp module, Rebuild rebuild) {
-  EntryOp gradients = findEntry(module, "gradients"), apply = findEntry(module, "apply");
-  if (!gradients || !apply || !findEntry(module, "train_step"))
+void gradc::addRankEntries(ModuleOp module, const PassOptions &options) {
+  if (!options.distributed)
+    return;
+  EntryOp gradients = presets::gradients.firstIn(module), apply = presets::apply.firstIn(module);
+  if (!gradients || !apply || !presets::trainStep.firstIn(module))
     throw UserError(errorMessage(module.getLoc(), R"(--distributed needs a graph with a "loss" and an "optimizer")"));
   if (gradients.getOutputs().getValue().drop_front() != apply.getInputs().getValue())
     throw UserError(errorMessage(module.getLoc(), R"(--distributed needs the parameters' gradients, and so no "wrt")"));
-  Distributor(module, gradients, apply).run(rebuild);
+  training::Distributor(module, gradients, apply).run(options);
 }
-
-} // namespace gradc::training

@@ -1,6 +1,6 @@
 #include "passes/training/totals.h"
 
-#include "ir/primitives.h"
+#include "ir/graph/primitives.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -20,13 +20,6 @@ int64_t rowsOf(EntryOp entry) {
 }
 
 } // namespace
-
-EntryOp findEntry(ModuleOp module, StringRef name) {
-  for (EntryOp entry : module.getOps<EntryOp>())
-    if (entry.getName() == name)
-      return entry;
-  return {};
-}
 
 RowTotals::RowTotals(EntryOp entry) : tracker(rowsOf(entry)) {
   rewriteOps(entry, [](Operation *op) {

@@ -9,9 +9,6 @@
 
 namespace gradc::training {
 
-/// The entry point called `name`, or null.
-EntryOp findEntry(mlir::ModuleOp module, llvm::StringRef name);
-
 class RowTotals {
 public:
   /// `entry` holds no derivatives. Its composites are decomposed on the way, but for convolutions.

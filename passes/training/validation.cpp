@@ -1,8 +1,8 @@
-#include "ir/library/support/ops.h"
-#include "ir/primitives.h"
+#include "ir/ops/support/ops.h"
+#include "ir/graph/primitives.h"
 #include "passes/training/totals.h"
-#include "passes/training/training.h"
-#include "runtime/training.h"
+#include "passes/passes.h"
+#include "ir/graph/entries.h"
 
 using namespace mlir;
 
@@ -149,10 +149,12 @@ private:
 };
 
 } // namespace
-
-void accumulateValidation(ModuleOp module) {
-  if (EntryOp entry = findEntry(module, abi::validateEntry))
-    Accumulator(entry).run();
-}
-
 } // namespace gradc::training
+
+/// `validate` comes here as the scores of one batch, and leaves as those of all batches so far: each total over the
+/// rows is over all that count, and each sum is then scaled to the length of a batch. Where rows depend on one another,
+/// it gives the mean of the batches' scores instead, and has a check that refuses part of a batch.
+void gradc::accumulateValidation(ModuleOp module, const PassOptions &) {
+  if (EntryOp entry = presets::validate.firstIn(module))
+    training::Accumulator(entry).run();
+}

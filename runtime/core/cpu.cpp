@@ -93,7 +93,7 @@ int64_t &isPrepared(Model *model) { return *reinterpret_cast<int64_t *>(model->f
   if (!system::hosted || !program.parallel || !pool)
     return run(model, entry.run, tensors);
   int status = ok;
-  paceOf(pool, &entry - programOf(model).entries.items).call([&](bool alone) {
+  threadingOf(pool, &entry - programOf(model).entries.items).call([&](bool alone) {
     model->frame.pool = alone ? nullptr : pool;
     status = run(model, entry.run, tensors);
   });

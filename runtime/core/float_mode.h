@@ -1,7 +1,7 @@
 // A thread's floating-point mode: how it rounds, and whether it flushes subnormals to zero.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::core {
 

@@ -1,7 +1,7 @@
 // Strict JSON, read in place and without the C library.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::core {
 

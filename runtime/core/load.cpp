@@ -72,7 +72,7 @@ private:
 
   int readBytes() {
     system::FileStatus status;
-    if (system::statusOf(system::workingFolder, path, 0, system::basicStatus, &status) != 0)
+    if (system::statx(system::workingFolder, path, 0, system::basicStatus, &status) != 0)
       return failOnFile(model, path, "read it");
     if ((status.mode & system::fileKind) != system::regularFile)
       return fail(model, fileFailed, "%: it is not a regular file", path);
@@ -82,12 +82,12 @@ private:
       return fail(model, outOfMemory, "%: there is not enough memory to read it", path);
     members = reinterpret_cast<Member *>(region.start);
     bytes = region.start + listBytes;
-    void *file = system::openFile(path, "re");
+    void *file = system::fopen(path, "re");
     if (!file)
       return failOnFile(model, path, "read it");
-    size = system::read(bytes, 1, status.bytes, file);
-    int result = system::hasFailed(file) ? failOnFile(model, path, "read it") : ok;
-    system::closeFile(file);
+    size = system::fread(bytes, 1, status.bytes, file);
+    int result = system::ferror(file) ? failOnFile(model, path, "read it") : ok;
+    system::fclose(file);
     return result;
   }
 
@@ -189,31 +189,31 @@ private:
 
 /// Finds the executable or shared library that holds this code.
 bool findOwnFile(char (&path)[2 * system::longestPath]) {
-  void *maps = system::openFile("/proc/self/maps", "re");
+  void *maps = system::fopen("/proc/self/maps", "re");
   if (!maps)
     return false;
   auto address = reinterpret_cast<unsigned long>(program.name);
   unsigned long begin = 0, end = 0;
   bool found = false;
-  while (!found && system::scan(maps, "%lx-%lx %*s %*s %*s %*s", &begin, &end) == 2) {
+  while (!found && system::fscanf(maps, "%lx-%lx %*s %*s %*s %*s", &begin, &end) == 2) {
     found = begin <= address && address < end;
-    system::scan(maps, found ? " %4095[^\n]" : "%*[^\n]", path);
+    system::fscanf(maps, found ? " %4095[^\n]" : "%*[^\n]", path);
   }
-  system::closeFile(maps);
+  system::fclose(maps);
   return found && path[0] == '/';
 }
 
 } // namespace
 
 int failOnFile(Model *model, const char *path, const char *action) {
-  return fail(model, fileFailed, "%: cannot %: %", path, action, system::describeError(*system::lastError()));
+  return fail(model, fileFailed, "%: cannot %: %", path, action, system::strerror(*system::lastError()));
 }
 
 int loadBesideProgram(Model *model, const uint64_t *seed) {
   char path[2 * system::longestPath] = "";
   if (!findOwnFile(path))
     return fail(model, fileFailed, "%: cannot find the program's folder without /proc", program.weightsFile);
-  system::print(system::findLast(path, '/') + 1, system::longestPath, "%s", program.weightsFile);
+  system::snprintf(system::strrchr(path, '/') + 1, system::longestPath, "%s", program.weightsFile);
   return load(model, path, /*completes=*/true, seed);
 }
 

@@ -1,7 +1,7 @@
 // Memory straight from the kernel: zeroed, aligned, and in huge pages where that pays.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::core {
 

@@ -1,7 +1,7 @@
 // Error messages, put together without the C library.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::core {
 

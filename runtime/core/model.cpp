@@ -53,7 +53,7 @@ int share(Model *model, Model *source) {
   // Threads may share one source at the same time, and the first has to derive state from its weights.
   while (__atomic_exchange_n(&owner->sharing, 1, __ATOMIC_ACQUIRE)) {
     if constexpr (system::hosted)
-      system::yield();
+      system::sched_yield();
   }
   int status = device::create(model, source);
   __atomic_store_n(&owner->sharing, 0, __ATOMIC_RELEASE);

@@ -1,4 +1,4 @@
-// What every writer of files does with a path, in a model's core and in the shell.
+// What every writer of files does with a path, in a model's core and in the runner.
 #pragma once
 
 #include "runtime/core/system.h"
@@ -9,7 +9,7 @@ using Path = char[system::longestPath];
 
 /// Where the file's own name starts, after its folder.
 inline char *nameIn(Path &path) {
-  char *slash = system::findLast(path, '/');
+  char *slash = system::strrchr(path, '/');
   return slash ? slash + 1 : path;
 }
 
@@ -21,11 +21,11 @@ inline char *nameIn(Path &path) {
   char *from = found;
   for (int links = 0; links <= mostLinks; ++links) {
     long room = found + sizeof found - from;
-    if (system::print(from, room, "%s", path) >= room) {
+    if (system::snprintf(from, room, "%s", path) >= room) {
       *system::lastError() = system::nameTooLong;
       return false;
     }
-    long length = system::readLink(found, target, sizeof target - 1);
+    long length = system::readlink(found, target, sizeof target - 1);
     if (length < 0)
       return true;
     target[length] = '\0';
@@ -39,11 +39,11 @@ inline char *nameIn(Path &path) {
 /// Makes the names in the folder of `path` outlast a power cut, where its file system can.
 inline void syncFolderOf(const char *path) {
   Path folder;
-  system::print(folder, sizeof folder - 1, "%s", path);
-  system::print(nameIn(folder), 2, ".");
-  if (void *opened = system::openFile(folder, "re")) {
-    system::sync(system::descriptorOf(opened));
-    system::closeFile(opened);
+  system::snprintf(folder, sizeof folder - 1, "%s", path);
+  system::snprintf(nameIn(folder), 2, ".");
+  if (void *opened = system::fopen(folder, "re")) {
+    system::fsync(system::fileno(opened));
+    system::fclose(opened);
   }
 }
 

@@ -76,13 +76,13 @@ public:
     auto *pool = reinterpret_cast<Pool *>(region.start);
     pool->region = region;
     pool->threads = threads;
-    pool->process = system::processId();
+    pool->process = system::getpid();
     for (int i = 1; i < threads; ++i) {
       Worker &worker = pool->worker(i);
       worker.pool = pool;
       worker.index = i;
       worker.scratch = region.start + listBytes + (i - 1) * roundUp(scratchBytes);
-      if (system::startThread(&worker.thread, nullptr, serve, &worker) != 0) {
+      if (system::pthread_create(&worker.thread, nullptr, serve, &worker) != 0) {
         pool->stop();
         return nullptr;
       }
@@ -95,8 +95,8 @@ public:
     posted.store(stopping, __ATOMIC_SEQ_CST);
     wake();
     // A forked child has a copy of the pool, but none of its threads.
-    for (int i = 1; i <= started && system::processId() == process; ++i)
-      system::joinThread(worker(i).thread, nullptr);
+    for (int i = 1; i <= started && system::getpid() == process; ++i)
+      system::pthread_join(worker(i).thread, nullptr);
     Region(region).unmap();
   }
 
@@ -120,11 +120,11 @@ public:
       for (int share = 1; spins == looksBeforeHelping * spinsPerLook && share < threads; ++share)
         delegated -= drain(job, share, scratch);
       if (spins % (8 * spinsPerLook) == 0)
-        system::yield();
+        system::sched_yield();
     }
   }
 
-  alignas(lineBytes) Pace paces[32];
+  alignas(lineBytes) AdaptiveThreading threading[32];
 
 private:
   static constexpr int64_t stopping = -1;
@@ -189,14 +189,14 @@ private:
       } else if (system::nanoseconds() > deadline) {
         asleep.store(1, __ATOMIC_SEQ_CST);
         if (posted.load(__ATOMIC_SEQ_CST) == last)
-          system::call(system::futexCall, &asleep, system::futexWait, 1, nullptr);
+          system::syscall(system::futexCall, &asleep, system::futexWait, 1, nullptr);
       }
     }
   }
 
   void wake() {
     asleep.store(0, __ATOMIC_SEQ_CST);
-    system::call(system::futexCall, &asleep, system::futexWake, INT32_MAX);
+    system::syscall(system::futexCall, &asleep, system::futexWake, INT32_MAX);
   }
 
   // The line that workers watch holds the whole job.
@@ -223,7 +223,7 @@ namespace gradc::core {
 
 abi::Pool *startPool(int threads, int64_t scratchBytes) { return abi::Pool::start(threads, scratchBytes); }
 
-Pace &paceOf(abi::Pool *pool, int64_t entry) { return pool->paces[entry % (sizeof pool->paces / sizeof(Pace))]; }
+AdaptiveThreading &threadingOf(abi::Pool *pool, int64_t entry) { return pool->threading[entry % (sizeof pool->threading / sizeof(AdaptiveThreading))]; }
 
 void stopPool(abi::Pool *pool) { pool->stop(); }
 

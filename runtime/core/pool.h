@@ -1,14 +1,14 @@
 // The threads that share a kernel's tasks.
 #pragma once
 
-#include "runtime/core/pace.h"
+#include "runtime/core/adaptive_threading.h"
 
 namespace gradc::core {
 
 /// `threads` counts the caller. Null if the system refuses the memory or the threads.
 abi::Pool *startPool(int threads, int64_t scratchBytes);
 void stopPool(abi::Pool *pool);
-Pace &paceOf(abi::Pool *pool, int64_t entry);
+AdaptiveThreading &threadingOf(abi::Pool *pool, int64_t entry);
 
 } // namespace gradc::core
 

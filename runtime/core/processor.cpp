@@ -46,8 +46,8 @@ private:
     words[avx10Versions] = (uint64_t{2} << (b & 0x3f)) - 1;
   }
 #elif defined(__aarch64__)
-  words[hwcap] = system::auxiliaryValue(system::capabilities);
-  words[hwcap2] = system::auxiliaryValue(system::moreCapabilities);
+  words[hwcap] = system::getauxval(system::capabilities);
+  words[hwcap2] = system::getauxval(system::moreCapabilities);
 #endif
 }
 

@@ -1,7 +1,7 @@
 // What this processor can run. `gradc_describe` picks the program by it.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::core {
 

@@ -13,11 +13,11 @@ public:
 
   int write() {
     uint64_t length = 0;
-    system::write(&length, 1, lengthBytes, file);
+    system::fwrite(&length, 1, lengthBytes, file);
     length = writeHeader();
     int status = writeData();
-    system::seek(file, 0, system::fromStart);
-    system::write(&length, 1, lengthBytes, file);
+    system::fseek(file, 0, system::fromStart);
+    system::fwrite(&length, 1, lengthBytes, file);
     return status;
   }
 
@@ -34,23 +34,23 @@ private:
   /// Returns its length.
   int64_t writeHeader() {
     // Hugging Face's loaders ask for this key.
-    system::printTo(file, R"({"__metadata__":{"format":"pt"})");
+    system::fprintf(file, R"({"__metadata__":{"format":"pt"})");
     int64_t offset = 0;
     forEachState([&](const State &state) {
       const Tensor &tensor = state.tensor;
-      system::printTo(file, ",\"");
+      system::fprintf(file, ",\"");
       for (const char *c = tensor.name; *c; ++c)
-        system::printTo(file, *c == '"' || *c == '\\' || static_cast<uint8_t>(*c) < ' ' ? "\\u%04x" : "%c", *c);
-      system::printTo(file, R"(":{"dtype":"%s","shape":[)", safetensorsName(tensor.dtype));
+        system::fprintf(file, *c == '"' || *c == '\\' || static_cast<uint8_t>(*c) < ' ' ? "\\u%04x" : "%c", *c);
+      system::fprintf(file, R"(":{"dtype":"%s","shape":[)", safetensorsName(tensor.dtype));
       for (const int64_t &size : tensor.shape)
-        system::printTo(file, &size == tensor.shape.begin() ? "%ld" : ",%ld", size);
+        system::fprintf(file, &size == tensor.shape.begin() ? "%ld" : ",%ld", size);
       int64_t bytes = tensor.bytes();
-      system::printTo(file, R"(],"data_offsets":[%ld,%ld]})", offset, offset + bytes);
+      system::fprintf(file, R"(],"data_offsets":[%ld,%ld]})", offset, offset + bytes);
       offset += bytes;
       largest = bytes > largest ? bytes : largest;
     });
-    system::printTo(file, "}%*s", static_cast<int>(lengthBytes - 1 - system::tell(file) % lengthBytes), "");
-    return system::tell(file) - lengthBytes;
+    system::fprintf(file, "}%*s", static_cast<int>(lengthBytes - 1 - system::ftell(file) % lengthBytes), "");
+    return system::ftell(file) - lengthBytes;
   }
 
   int writeData() const {
@@ -61,7 +61,7 @@ private:
     forEachState([&](const State &state) {
       if (status == ok)
         status = getState(model, state, dense.start);
-      system::write(dense.start, 1, state.tensor.bytes(), file);
+      system::fwrite(dense.start, 1, state.tensor.bytes(), file);
     });
     dense.unmap();
     return status;
@@ -82,28 +82,28 @@ private:
   if (!followLinks(path, destination))
     return failOnFile(model, path, "write it");
   system::FileStatus old;
-  bool exists = system::statusOf(system::workingFolder, destination, 0, system::basicStatus, &old) == 0;
+  bool exists = system::statx(system::workingFolder, destination, 0, system::basicStatus, &old) == 0;
   if (exists && (old.mode & system::fileKind) != system::regularFile)
     return fail(model, fileFailed, "%: it is not a regular file", path);
   char temporary[system::longestPath + 64];
-  system::print(temporary, sizeof temporary, "%s.%d.%lx", destination, system::processId(), system::nanoseconds());
-  void *file = system::openFile(temporary, "wxe");
+  system::snprintf(temporary, sizeof temporary, "%s.%d.%lx", destination, system::getpid(), system::nanoseconds());
+  void *file = system::fopen(temporary, "wxe");
   if (!file)
     return failOnFile(model, path, "write it");
 
-  int descriptor = system::descriptorOf(file);
+  int descriptor = system::fileno(file);
   if (exists)
-    system::setMode(descriptor, old.mode & ~system::fileKind);
+    system::fchmod(descriptor, old.mode & ~system::fileKind);
   int status = Contents(model, all, file).write();
-  if (status == ok && (system::flush(file) != 0 || system::hasFailed(file) || system::sync(descriptor) != 0))
+  if (status == ok && (system::fflush(file) != 0 || system::ferror(file) || system::fsync(descriptor) != 0))
     status = failOnFile(model, path, "write it");
-  system::closeFile(file);
-  if (status == ok && system::renameFile(temporary, destination) != 0)
+  system::fclose(file);
+  if (status == ok && system::rename(temporary, destination) != 0)
     status = failOnFile(model, path, "write it");
   if (status == ok)
     syncFolderOf(destination);
   else
-    system::removeFile(temporary);
+    system::unlink(temporary);
   return status;
 }
 

@@ -1,7 +1,7 @@
 // Copies between PyTorch's layout of a state tensor and the compiler's. `memory` is the start of the model's state.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::core {
 

@@ -2,7 +2,7 @@
 // architecture needs none of that architecture's headers.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::core::system {
 
@@ -44,42 +44,42 @@ constexpr long futexCall = 202;
 void *mmap(void *address, Size bytes, int protection, int flags, int file, long offset) asm("mmap");
 int munmap(void *address, Size bytes) asm("munmap");
 int madvise(void *address, Size bytes, int advice) asm("madvise");
-int startThread(Thread *thread, const void *attributes, void *(*body)(void *), void *argument) asm("pthread_create");
-int joinThread(Thread thread, void **result) asm("pthread_join");
-int affinity(int process, Size bytes, void *mask) asm("sched_getaffinity");
-int yield() asm("sched_yield");
-int now(int clock, Time *time) asm("clock_gettime");
-long call(long number, ...) asm("syscall");
-void *openLibrary(const char *name, int flags) asm("dlopen");
-void *findSymbol(void *library, const char *name) asm("dlsym");
-const char *libraryError() asm("dlerror");
-unsigned long auxiliaryValue(unsigned long kind) asm("getauxval");
-int processId() asm("getpid");
+int pthread_create(Thread *thread, const void *attributes, void *(*body)(void *), void *argument) asm("pthread_create");
+int pthread_join(Thread thread, void **result) asm("pthread_join");
+int sched_getaffinity(int process, Size bytes, void *mask) asm("sched_getaffinity");
+int sched_yield() asm("sched_yield");
+int clock_gettime(int clock, Time *time) asm("clock_gettime");
+long syscall(long number, ...) asm("syscall");
+void *dlopen(const char *name, int flags) asm("dlopen");
+void *dlsym(void *library, const char *name) asm("dlsym");
+const char *dlerror() asm("dlerror");
+unsigned long getauxval(unsigned long kind) asm("getauxval");
+int getpid() asm("getpid");
 int *lastError() asm("__errno_location");
-const char *describeError(int error) asm("strerror");
-char *findLast(const char *text, int character) asm("strrchr");
-int print(char *buffer, Size bytes, const char *format, ...) asm("snprintf");
-long readLink(const char *path, char *target, Size bytes) asm("readlink");
-int statusOf(int folder, const char *path, int flags, unsigned mask, FileStatus *status) asm("statx");
-int renameFile(const char *from, const char *to) asm("rename");
-int removeFile(const char *path) asm("unlink");
-void *openFile(const char *path, const char *mode) asm("fopen");
-int scan(void *file, const char *format, ...) asm("fscanf");
-Size read(void *data, Size size, Size count, void *file) asm("fread");
-Size write(const void *data, Size size, Size count, void *file) asm("fwrite");
-int printTo(void *file, const char *format, ...) asm("fprintf");
-long tell(void *file) asm("ftell");
-int seek(void *file, long offset, int whence) asm("fseek");
-int flush(void *file) asm("fflush");
-int hasFailed(void *file) asm("ferror");
-int descriptorOf(void *file) asm("fileno");
-int setMode(int descriptor, unsigned mode) asm("fchmod");
-int sync(int descriptor) asm("fsync");
-int closeFile(void *file) asm("fclose");
+const char *strerror(int error) asm("strerror");
+char *strrchr(const char *text, int character) asm("strrchr");
+int snprintf(char *buffer, Size bytes, const char *format, ...) asm("snprintf");
+long readlink(const char *path, char *target, Size bytes) asm("readlink");
+int statx(int folder, const char *path, int flags, unsigned mask, FileStatus *status) asm("statx");
+int rename(const char *from, const char *to) asm("rename");
+int unlink(const char *path) asm("unlink");
+void *fopen(const char *path, const char *mode) asm("fopen");
+int fscanf(void *file, const char *format, ...) asm("fscanf");
+Size fread(void *data, Size size, Size count, void *file) asm("fread");
+Size fwrite(const void *data, Size size, Size count, void *file) asm("fwrite");
+int fprintf(void *file, const char *format, ...) asm("fprintf");
+long ftell(void *file) asm("ftell");
+int fseek(void *file, long offset, int whence) asm("fseek");
+int fflush(void *file) asm("fflush");
+int ferror(void *file) asm("ferror");
+int fileno(void *file) asm("fileno");
+int fchmod(int descriptor, unsigned mode) asm("fchmod");
+int fsync(int descriptor) asm("fsync");
+int fclose(void *file) asm("fclose");
 
 inline int64_t nanoseconds() {
   Time time;
-  now(monotonicClock, &time);
+  clock_gettime(monotonicClock, &time);
   return time.seconds * 1'000'000'000 + time.nanoseconds;
 }
 

@@ -15,11 +15,11 @@ constexpr Hierarchy version2{"/sys/fs/cgroup", "cpu.max", nullptr};
 /// Reads up to two numbers, and returns whether there is such a file.
 [[gnu::noinline]] bool read(const Hierarchy &hierarchy, const char *group, const char *name, int64_t (&numbers)[2]) {
   Path path;
-  system::print(path, sizeof path, "%s%s/%s", hierarchy.mount, group, name);
-  void *file = system::openFile(path, "re");
+  system::snprintf(path, sizeof path, "%s%s/%s", hierarchy.mount, group, name);
+  void *file = system::fopen(path, "re");
   if (file) {
-    system::scan(file, "%ld %ld", &numbers[0], &numbers[1]);
-    system::closeFile(file);
+    system::fscanf(file, "%ld %ld", &numbers[0], &numbers[1]);
+    system::fclose(file);
   }
   return file;
 }
@@ -43,7 +43,7 @@ char *mountedPart(const Hierarchy &hierarchy, char *group) {
     int64_t time = quota[0], each = hierarchy.period ? period[0] : quota[1];
     if (time > 0 && each > 0 && (time - 1) / each < processors)
       processors = (time - 1) / each + 1;
-    char *slash = system::findLast(group, '/');
+    char *slash = system::strrchr(group, '/');
     if (!slash)
       return;
     *slash = '\0';
@@ -52,24 +52,24 @@ char *mountedPart(const Hierarchy &hierarchy, char *group) {
 
 /// Each line of the file is `NUMBER:CONTROLLER,...:GROUP`. That of version 2 names no controller.
 void findGroups(Path &ofVersion1, Path &ofVersion2) {
-  void *file = system::openFile("/proc/self/cgroup", "re");
+  void *file = system::fopen("/proc/self/cgroup", "re");
   if (!file)
     return;
-  for (int number = 0; system::scan(file, "%d:", &number) == 1;) {
+  for (int number = 0; system::fscanf(file, "%d:", &number) == 1;) {
     char *group = number == 0 ? ofVersion2 : nullptr;
-    for (char name[64] = {}; system::scan(file, "%63[^,:],", name) == 1;)
+    for (char name[64] = {}; system::fscanf(file, "%63[^,:],", name) == 1;)
       if (__builtin_memcmp(name, "cpu", sizeof "cpu") == 0)
         group = ofVersion1;
-    system::scan(file, group ? ":%4095[^\n]" : "%*[^\n]", group);
+    system::fscanf(file, group ? ":%4095[^\n]" : "%*[^\n]", group);
   }
-  system::closeFile(file);
+  system::fclose(file);
 }
 
 } // namespace
 
 int usableProcessors() {
   uint64_t mask[128] = {};
-  system::affinity(0, sizeof mask, mask);
+  system::sched_getaffinity(0, sizeof mask, mask);
   int count = 0;
   for (uint64_t word : mask)
     count += __builtin_popcountll(word);

@@ -1,5 +1,5 @@
 // What LLVM calls on WebAssembly to divide by a constant. A module imports nothing, so it has its own.
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 using Wide = unsigned __int128;
 

@@ -1,7 +1,7 @@
-// What a model for a GPU adds to runtime/abi.h, whose rules hold here too.
+// What a model for a GPU adds to runtime/abi/abi.h, whose rules hold here too.
 #pragma once
 
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 namespace gradc::abi::cuda {
 

@@ -28,15 +28,15 @@ void Driver::close() {
 
 /// The library is never closed, as the driver starts threads of its own.
 void Driver::load() {
-  void *library = system::openLibrary("libcuda.so.1", system::bindNow);
+  void *library = system::dlopen("libcuda.so.1", system::bindNow);
   if (!library) {
     status = fail(model, deviceFailed, "the model is compiled for a GPU, but there is no NVIDIA driver (%)",
-                  system::libraryError());
+                  system::dlerror());
     return;
   }
   const char *missing = nullptr;
   auto find = [&]<typename Pointer>(Pointer &function, const char *name) {
-    function = reinterpret_cast<Pointer>(system::findSymbol(library, name));
+    function = reinterpret_cast<Pointer>(system::dlsym(library, name));
     if (!function)
       missing = name;
   };

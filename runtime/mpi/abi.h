@@ -1,4 +1,4 @@
-// What an executable for several machines adds to runtime/abi.h. A failure in any of these ends the whole job.
+// What an executable for several machines adds to runtime/abi/abi.h. A failure in any of these ends the whole job.
 #pragma once
 
 #include <stdint.h>

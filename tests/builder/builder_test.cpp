@@ -131,7 +131,7 @@ TEST(Sizes, AFunctionOfTheSizesGivesSeveralAndFreeRows) {
     return graph.finish();
   };
   std::string text = inspect(*specialize(options.rebuild, {{"batch", {1, 8}}}), "graph", options);
-  EXPECT_THAT(text, HasSubstr("graph.dims = array<i64: 1>, graph.rows = array<i64: 0, 1, 0>"));
+  EXPECT_THAT(text, HasSubstr("rows = array<i64: 0, 1, 0>, sizes = array<i64: 1>"));
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // Runs a model called `gradc` on any target. The file "request" holds a number of training steps, whether guard pages
 // follow tensors or precede them, and then every input of the graph. The file "reply" gets the outputs, or after
 // training the state, or else an error's text.
-#include "runtime/abi.h"
+#include "runtime/abi/abi.h"
 
 // glibc has these, picolibc has them through QEMU's semihosting, and driver.mjs gives them to WebAssembly.
 extern "C" {

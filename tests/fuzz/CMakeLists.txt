@@ -6,20 +6,20 @@ set(instrumented ${sanitizers} -fno-sanitize=vptr -fno-sanitize-recover=all -g1)
 add_library(gradc_fuzzer OBJECT fuzzer.cpp)
 add_executable(gradc_replay_arrays arrays.cpp)
 gradc_executable(gradc_replay_graphs SOURCES graphs.cpp)
-target_link_libraries(gradc_replay_arrays PRIVATE gradc_fuzzer gradc_shell_options gradc_formats -fsanitize=fuzzer)
+target_link_libraries(gradc_replay_arrays PRIVATE gradc_fuzzer gradc_runner_options gradc_formats -fsanitize=fuzzer)
 target_link_libraries(gradc_replay_graphs PRIVATE gradc_fuzzer gradc_compiler -fsanitize=fuzzer)
 
-file(GLOB array_readers ${PROJECT_SOURCE_DIR}/runtime/shell/formats/*.cpp)
+file(GLOB array_readers ${PROJECT_SOURCE_DIR}/runtime/formats/*.cpp)
 add_library(gradc_fuzzed_formats OBJECT EXCLUDE_FROM_ALL ${array_readers})
 target_compile_options(gradc_fuzzed_formats PUBLIC ${instrumented})
 target_link_libraries(gradc_fuzzed_formats INTERFACE gradc_formats ${sanitizers})
 
-add_executable(gradc_fuzz_arrays EXCLUDE_FROM_ALL arrays.cpp ${PROJECT_SOURCE_DIR}/runtime/shell/check/comparison.cpp
-                                                  ${PROJECT_SOURCE_DIR}/runtime/shell/check/golden.cpp)
-target_link_libraries(gradc_fuzz_arrays PRIVATE gradc_fuzzer gradc_fuzzed_formats gradc_shell_options)
+add_executable(gradc_fuzz_arrays EXCLUDE_FROM_ALL arrays.cpp ${PROJECT_SOURCE_DIR}/runtime/runner/check/comparison.cpp
+                                                  ${PROJECT_SOURCE_DIR}/runtime/runner/check/golden.cpp)
+target_link_libraries(gradc_fuzz_arrays PRIVATE gradc_fuzzer gradc_fuzzed_formats gradc_runner_options)
 
-file(GLOB_RECURSE graph_readers ${PROJECT_SOURCE_DIR}/compiler/json/*.cpp ${PROJECT_SOURCE_DIR}/compiler/onnx/*.cpp)
-list(APPEND graph_readers ${PROJECT_SOURCE_DIR}/compiler/dump.cpp ${PROJECT_SOURCE_DIR}/ir/dialect/verifiers.cpp)
+file(GLOB_RECURSE graph_readers ${PROJECT_SOURCE_DIR}/compiler/import/json/*.cpp ${PROJECT_SOURCE_DIR}/compiler/import/onnx/*.cpp)
+list(APPEND graph_readers ${PROJECT_SOURCE_DIR}/compiler/import/mlir/dump.cpp ${PROJECT_SOURCE_DIR}/ir/graph/verifiers.cpp)
 add_executable(gradc_fuzz_graphs EXCLUDE_FROM_ALL graphs.cpp ${graph_readers})
 target_precompile_headers(gradc_fuzz_graphs PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 target_link_libraries(gradc_fuzz_graphs PRIVATE gradc_fuzzer gradc_fuzzed_formats gradc_compiler)

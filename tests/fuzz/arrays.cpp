@@ -1,12 +1,12 @@
 // The readers of data, weights and golden files.
-#include "runtime/shell/check/comparison.h"
-#include "runtime/shell/formats/archive.h"
-#include "runtime/shell/formats/convert.h"
-#include "runtime/shell/formats/error.h"
-#include "runtime/shell/formats/literal.h"
-#include "runtime/shell/formats/npy.h"
-#include "runtime/shell/formats/npz.h"
-#include "runtime/shell/formats/safetensors.h"
+#include "runtime/runner/check/comparison.h"
+#include "runtime/formats/archive.h"
+#include "runtime/formats/convert.h"
+#include "runtime/formats/error.h"
+#include "runtime/formats/literal.h"
+#include "runtime/formats/npy.h"
+#include "runtime/formats/npz.h"
+#include "runtime/formats/safetensors.h"
 #include "tests/fuzz/readers.h"
 
 #include <cstring>
@@ -51,8 +51,8 @@ void readLiteral(const std::string &path) {
 void readGolden(const std::string &path) {
   const float values[6] = {0, 1, 2, 3, 4, 5};
   mayRefuse([&] {
-    shell::Golden file = shell::readGolden(path);
-    shell::compareResults({.settings = shell::withSettings({.steps = 2}, file),
+    runner::Golden file = runner::readGolden(path);
+    runner::compareResults({.settings = runner::withSettings({.steps = 2}, file),
                            .tensors = {{"y", viewOf(Element::float32, {2, 3}, values)}},
                            .after = {{"w", viewOf(Element::float32, {}, values)}}},
                           file);

@@ -1,6 +1,6 @@
 // The readers of graphs.
-#include "compiler/diagnostics.h"
-#include "compiler/load.h"
+#include "compiler/import/load.h"
+#include "ir/graph/error.h"
 #include "passes/pipeline.h"
 #include "tests/fuzz/readers.h"
 
@@ -11,7 +11,7 @@ static void readGraph(const std::string &path) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   try {
     mlir::OwningOpRef<mlir::ModuleOp> graph = loadGraph(context, path);
-    Diagnostics(&context).check([&] { return runStages(*graph, {}); });
+    runStages(*graph, {});
   } catch (const UserError &) { // NOLINT(bugprone-empty-catch): a refusal is no finding
   }
 }

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 import safetensors.numpy
-from importer import node_suite
+from support import node_suite
 from support.commands import EXAMPLES
 from support.recipe import cases_of, topics
 

@@ -1,6 +1,6 @@
 """Cases that are written as a few lines of PyTorch, and checked against values recorded from PyTorch.
 
-Put a list `CASES` in tests/recipes/TOPIC.py:
+Put a list `CASES` in tests/ops/recipes/TOPIC.py:
 
     from support.recipe import Case, integers, normal
 
@@ -16,7 +16,7 @@ Put a list `CASES` in tests/recipes/TOPIC.py:
         ),
     ]
 
-Then run `python tests/record.py TOPIC` with a Python that has PyTorch, and commit tests/recorded/TOPIC.json.
+Then run `PYTHONPATH=tests python tests/ops/record.py TOPIC` with a Python that has PyTorch, and commit tests/ops/recorded/TOPIC.json.
 test_cases.py compares each output's dtype, shape and values. A compile costs far more than an op, so fill each case.
 """
 
@@ -162,12 +162,12 @@ def spell(number, digits):
 
 
 def topics():
-    return sorted(path.stem for path in (TESTS / "recipes").glob("*.py"))
+    return sorted(path.stem for path in (TESTS / "ops/recipes").glob("*.py"))
 
 
 def cases_of(topic):
-    return importlib.import_module(f"recipes.{topic}").CASES
+    return importlib.import_module(f"ops.recipes.{topic}").CASES
 
 
 def recording_of(topic):
-    return TESTS / "recorded" / f"{topic}.json"
+    return TESTS / "ops/recorded" / f"{topic}.json"

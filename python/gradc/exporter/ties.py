@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gradc.exporter.nodes import Unsupported
-from gradc.exporter.spellings import Call, rule, spell_by_name
+from gradc.exporter.aten_lowerings import Call, rule, spell_by_name
 
 
 @cache

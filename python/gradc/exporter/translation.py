@@ -16,7 +16,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
-from gradc.exporter import autograd, spellings, ties  # noqa: F401, it adds rules
+from gradc.exporter import autograd, aten_lowerings, ties  # noqa: F401, it adds rules
 from gradc.exporter.nodes import DTYPES, Nodes, Unsupported, Value
 from gradc.exporter.sources import DEPENDS_ON_DATA, source_of
 
@@ -43,8 +43,8 @@ def _is_symbolic(node: fx.Node) -> bool:
 
 
 def _decomposition(op: OpOverload) -> Any:
-    if op in spellings.DECOMPOSITIONS:
-        return spellings.DECOMPOSITIONS[op]
+    if op in aten_lowerings.DECOMPOSITIONS:
+        return aten_lowerings.DECOMPOSITIONS[op]
     # Autograd differentiates this one. Those in Python may have another gradient at a kink.
     if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE):
         return partial(op._op_dk, COMPOSITE)
@@ -118,7 +118,7 @@ class Translator:
             raise Unsupported
         before = len(self.nodes.items)
         try:
-            result = spellings.spell(self._call(node, args, kwargs))
+            result = aten_lowerings.spell(self._call(node, args, kwargs))
             if all(result[user.args[1]] for user in node.users if user in read and user.target is operator.getitem):
                 return result
             self.nodes.forget(before)
@@ -127,11 +127,11 @@ class Translator:
                 raise
         return self._decompose(node, args, kwargs)
 
-    def _call(self, node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any]) -> spellings.Call:
+    def _call(self, node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any]) -> aten_lowerings.Call:
         op = node.target
         if op.namespace not in ("aten", "gradc"):
             raise Unsupported
-        schema = [each for each in op._schema.arguments if each.name not in spellings.IGNORED]
+        schema = [each for each in op._schema.arguments if each.name not in aten_lowerings.IGNORED]
 
         def named(args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
             given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
@@ -142,7 +142,7 @@ class Translator:
             each.name for each in schema if each.has_default_value() and arguments[each.name] == each.default_value
         }
         examples = named(*fx.node.map_arg((node.args, node.kwargs), _example))
-        return spellings.Call(self.nodes, op._opname, arguments, defaulted, examples, _example(node))
+        return aten_lowerings.Call(self.nodes, op._opname, arguments, defaulted, examples, _example(node))
 
     def _decompose(self, node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         decomposition = _decomposition(node.target)

@@ -1,0 +1,32 @@
+#include "ir/graph/dialect.h"
+
+#include "mlir/IR/Builders.h"
+
+#include "ir/graph/dialect.cpp.inc"
+#include "ir/graph/enums.cpp.inc"
+#include "ir/graph/interfaces.cpp.inc"
+#define GET_OP_CLASSES
+#include "ir/graph/ops.cpp.inc"
+
+using namespace mlir;
+
+namespace gradc {
+
+void GraphDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "ir/graph/ops.cpp.inc"
+      >();
+}
+
+Operation *GraphDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type, Location location) {
+  return ConstantOp::create(builder, location, type, cast<DenseElementsAttr>(value));
+}
+
+Equation Equation::parse(StringRef text) {
+  auto [operands, result] = text.split("->");
+  auto [lhs, rhs] = operands.split(',');
+  return {lhs.str(), rhs.str(), result.str()};
+}
+
+} // namespace gradc

@@ -1,0 +1,21 @@
+// The tensor ops, for code that computes with them.
+#pragma once
+
+#include "ir/ops/activations.h"
+#include "ir/ops/arithmetic.h"
+#include "ir/ops/assembly.h"
+#include "ir/ops/classification.h"
+#include "ir/ops/convolution.h"
+#include "ir/ops/creation.h"
+#include "ir/ops/gradient.h"
+#include "ir/ops/indexing.h"
+#include "ir/ops/logic.h"
+#include "ir/ops/maths.h"
+#include "ir/ops/norms.h"
+#include "ir/ops/pooling.h"
+#include "ir/ops/products.h"
+#include "ir/ops/reductions.h"
+#include "ir/ops/sorting.h"
+#include "ir/ops/support/operands.h"
+#include "ir/ops/support/operators.h"
+#include "ir/ops/views.h"
