@@ -5,9 +5,9 @@
 
 namespace gradc {
 
-/// The runtime core's `void (abi::Frame *, abi::Kernel, void *const *buffers, int64_t tasks)`. It returns when all the
-/// tasks are done.
-constexpr const char *parallelFunction = "gradc_parallel";
+/// The runtime core's functions that share out tasks. runtime/core/pool.h declares them.
+constexpr const char *parallelFunction = "gradc_parallel", *parallelStepsFunction = "gradc_parallel_steps",
+                     *parallelOnFunction = "gradc_parallel_on";
 
 /// The function that has the type of `abi::Entry::run`.
 inline std::string entryFunction(llvm::StringRef entry) { return ("entry." + entry).str(); }

@@ -18,6 +18,8 @@ struct Callee {
   LLVM::LLVMFuncOp function;
   std::vector<Buffer> buffers;
   int64_t tasks, scratchBytes;
+  /// It is a parallel loop that can share out its own kernels, and takes a pool before its buffers.
+  bool nests = false;
 };
 
 /// `emit` fills in the body, given the list of buffers.
@@ -62,8 +64,10 @@ public:
   using Sequencer::Sequencer;
 
   Callee run(LoopOp loop) {
+    callee.nests = takesStepsInTurn(loop);
     callee.function = define(emission, loop, [&](Value list, const KernelArguments &arguments) {
       ownBuffers = list;
+      pool = callee.nests ? b.load(list, b.pointerType()) : nullptr;
       scratch = b.bytesAfter(arguments.scratch, arenaBytesOf(loop));
       b.loop(arguments.begin, arguments.end, [&](Value step) { emitStep(loop, step, arguments.scratch); });
     });
@@ -73,12 +77,21 @@ public:
   }
 
 private:
+  /// On as many threads as the target has cores.
+  bool takesStepsInTurn(LoopOp loop) const { return abi::takesStepsInTurn(loop.getCount(), b.target.cores); }
+
   void emitOps(Ops ops) override {
     for (Operation &op : ops) {
       if (auto kernel = dyn_cast<KernelOp>(op)) {
         Callee inner = defineKernel(emission, kernel);
         callee.scratchBytes = std::max(callee.scratchBytes, inner.scratchBytes);
-        callAlone(b, inner, list.fill(b, pointersTo(inner.buffers)), scratch);
+        Value buffers = list.fill(b, pointersTo(inner.buffers));
+        if (pool && inner.tasks > 1)
+          LLVM::CallOp::create(b, TypeRange(), parallelOnFunction,
+                               ValueRange{pool, LLVM::AddressOfOp::create(b, inner.function), buffers, scratch,
+                                          b.integer(inner.tasks)});
+        else
+          callAlone(b, inner, buffers, scratch);
       } else if (auto loop = dyn_cast<LoopOp>(op)) {
         emitLoop(loop);
       }
@@ -87,19 +100,19 @@ private:
 
   Value place(const Buffer &buffer) override {
     callee.buffers.push_back(buffer);
-    return b.load(b.item(ownBuffers, callee.buffers.size() - 1), b.pointerType());
+    return b.load(b.item(ownBuffers, callee.nests + callee.buffers.size() - 1), b.pointerType());
   }
 
   Callee callee{};
-  Value ownBuffers, scratch;
+  Value ownBuffers, scratch, pool;
   PointerList list;
 };
 
 class Entry : public EntrySequencer {
 public:
-  Entry(Emission &emission, Loops &loops, LLVM::LLVMFuncOp parallel, DenseMap<Attribute, LLVM::GlobalOp> &tables,
+  Entry(Emission &emission, Loops &loops, DenseMap<Attribute, LLVM::GlobalOp> &tables,
         std::optional<Probes> &probes)
-      : EntrySequencer(emission), loops(loops), parallel(parallel), tables(tables), probes(probes) {}
+      : EntrySequencer(emission), loops(loops), tables(tables), probes(probes) {}
 
 private:
   /// The flag at the start of the state says whether `prepare` has run since anything else did.
@@ -153,14 +166,17 @@ private:
   void call(Operation &kernel, Callee callee) {
     loops.functions[&kernel] = callee.function.getSymName();
     if (probes)
-      probes->announce(&kernel, callee.function.getSymName());
+      probes->announce(&kernel, callee.function.getSymName(), callee.nests);
     loops.scratchBytes = std::max(loops.scratchBytes, callee.scratchBytes);
-    Value buffers = list.fill(b, pointersTo(callee.buffers));
-    if (callee.tasks == 1 || b.target.cores == 1)
+    Values pointers = pointersTo(callee.buffers);
+    if (callee.nests)
+      pointers.insert(pointers.begin(), LLVM::ZeroOp::create(b, b.pointerType()));
+    Value buffers = list.fill(b, pointers);
+    if (!callee.nests && (callee.tasks == 1 || b.target.cores == 1))
       return callAlone(b, callee, buffers, scratch);
     loops.parallel = true;
     Value function = LLVM::AddressOfOp::create(b, callee.function);
-    LLVM::CallOp::create(b, parallel, ValueRange{frame, function, buffers, b.integer(callee.tasks)});
+    LLVM::CallOp::create(b, TypeRange(), callee.nests ? parallelStepsFunction : parallelFunction, ValueRange{frame, function, buffers, b.integer(callee.tasks)});
   }
 
   Value placeFailure() override { return field(offsetof(abi::Frame, failure)); }
@@ -179,7 +195,6 @@ private:
   }
 
   Loops &loops;
-  LLVM::LLVMFuncOp parallel;
   DenseMap<Attribute, LLVM::GlobalOp> &tables;
   std::optional<Probes> &probes;
   PointerList list;
@@ -189,16 +204,17 @@ private:
 
 Loops emitLoops(ModuleOp planned, const TargetModel &target, bool probed) {
   Emission emission(planned, target);
-  Type pointer = emission.b.pointerType();
-  auto parallel =
-      emission.host.add(planned.getLoc(), parallelFunction, {pointer, pointer, pointer, emission.b.getI64Type()});
+  Type pointer = emission.b.pointerType(), count = emission.b.getI64Type();
+  for (const char *name : {parallelFunction, parallelStepsFunction})
+    emission.host.add(planned.getLoc(), name, {pointer, pointer, pointer, count});
+  emission.host.add(planned.getLoc(), parallelOnFunction, {pointer, pointer, pointer, pointer, count});
   DenseMap<Attribute, LLVM::GlobalOp> tables;
   std::optional<Probes> probes;
   if (probed)
     probes.emplace(emission);
   Loops loops;
   for (auto entry : planned.getOps<EntryOp>()) {
-    Entry(emission, loops, parallel, tables, probes).emitEntry(entry);
+    Entry(emission, loops, tables, probes).emitEntry(entry);
     loops.arenaBytes = std::max(loops.arenaBytes, arenaBytesOf(entry));
   }
   loops.module = std::move(emission.host.module);

@@ -19,25 +19,31 @@ public:
     sizes.insert(sizes.begin() + t.groupPlace, t.groups);
     sizes.push_back(t.chunksPerGroup);
     top.hoist(llvm::map_to_vector(stores, [](const Nest::Store *store) { return store->value; }));
-    auto runTask = [&](Value task) {
-      Values place = b.delinearize(task, sizes);
+    // The tasks from `begin` to `end` start and end within some chunks.
+    int64_t parts = t.tasksPerChunk;
+    Value begin = t.parallel ? arguments.begin : b.integer(0), end = t.parallel ? arguments.end : b.integer(product(sizes));
+    Value firstChunk = b.divide(begin, parts);
+    b.loop(firstChunk, b.divide(b.add(end, parts - 1), parts), [&](Value number) {
+      Values place = b.delinearize(number, sizes);
       Value turn = place.pop_back_val(), chunk = b.add(b.multiply(place[t.groupPlace], t.chunksPerGroup), turn);
       place.erase(place.begin() + t.groupPlace);
-      // The task before has left this panel packed, if the same thread did it.
+      auto tileAt = [&](Value task, int64_t usual) {
+        Value part = b.integer(usual);
+        if (parts > 1)
+          part = arith::MaxSIOp::create(b, arith::MinSIOp::create(b, b.add(task, b.multiply(number, -parts)), b.integer(parts)), b.integer(0));
+        return b.divide(b.multiply(b.add(b.multiply(chunk, parts), part), t.tiles.pieces()), t.chunks() * parts);
+      };
+      Value firstTile = tileAt(begin, 0), lastTile = tileAt(end, 1);
+      // The chunk before has left this panel packed, if the same thread did it.
       Value packs = b.always();
       if (!blocked && t.chunksPerGroup > 1)
-        packs =
-            arith::OrIOp::create(b, b.equals(turn, 0), b.equals(arith::SubIOp::create(b, task, arguments.begin), 0));
-      auto emitWith = [&](int64_t count) { return [&, count] { emitTask(place, count, chunk, packs); }; };
+        packs = arith::OrIOp::create(b, b.equals(turn, 0), b.equals(arith::SubIOp::create(b, number, firstChunk), 0));
+      auto emitWith = [&](int64_t count) { return [&, count] { emitTiles(place, count, firstTile, lastTile, packs); }; };
       if (t.panels.wholeSteps() == t.panels.steps())
         emitWith(width)();
       else
         b.when(b.equals(place.back(), t.panels.wholeSteps()), emitWith(t.panels.extent % width), emitWith(width));
-    };
-    if (t.parallel)
-      forTasks(b, arguments, product(sizes), runTask);
-    else
-      b.loop(b.integer(0), b.integer(product(sizes)), runTask);
+    });
     int64_t scratch = packedElements() + (blocked ? t.tilesPerChunk() : 1) * t.tileRows() * width;
     return scratch * abi::sizeOf(t.dtype);
   }
@@ -55,11 +61,9 @@ private:
   };
 
   /// `place` has a position for each of `columns`.
-  void emitTask(ArrayRef<Value> place, int64_t count, Value chunk, Value packs) {
+  void emitTiles(ArrayRef<Value> place, int64_t count, Value firstTile, Value lastTile, Value packs) {
     Point point = top.at(t.others, place);
     Panel panel{b.multiply(place.back(), width), count};
-    auto startOf = [&](Value number) { return b.divide(b.multiply(number, t.tiles.pieces()), t.chunks()); };
-    Value firstTile = startOf(chunk), lastTile = startOf(b.add(chunk, 1));
     Value sums = b.advance(arguments.scratch, element, b.integer(packedElements()));
     b.loop(b.integer(0), b.integer(t.blocks.pieces()), [&](Value blockNumber) {
       Piece block = pieceOf(b, t.blocks, point, blockNumber);

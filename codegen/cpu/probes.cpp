@@ -28,10 +28,19 @@ Probes::Probes(Emission &emission) : b(emission.b) {
   LLVM::ReturnOp::create(b, ValueRange());
 }
 
-void Probes::announce(Operation *kernel, StringRef function) {
+void Probes::announce(Operation *kernel, StringRef function, bool nests) {
   KernelFacts known(kernel);
   known.function = function;
-  std::string facts = llvm::to_string(llvm::json::Value(known.toJson())) + '\0';
+  llvm::json::Object json = known.toJson();
+  if (nests) {
+    llvm::json::Array within;
+    kernel->walk([&](KernelOp inner) {
+      KernelFacts part(inner);
+      within.push_back(llvm::json::Array{part.runs * part.flops, part.runs * part.bytes, tasksOf(inner)});
+    });
+    json["within"] = std::move(within);
+  }
+  std::string facts = llvm::to_string(llvm::json::Value(std::move(json))) + '\0';
   OpBuilder before(maybeProbe);
   auto text = LLVM::GlobalOp::create(before, b.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), facts.size()),
                                      /*isConstant=*/true, LLVM::Linkage::Private, "facts" + std::to_string(announced++),

@@ -8,8 +8,9 @@ namespace gradc::cpu {
 class Probes {
 public:
   explicit Probes(Emission &emission);
-  /// Unless a profile is being taken, this costs one branch that is not taken.
-  void announce(mlir::Operation *kernel, llvm::StringRef function);
+  /// Unless a profile is being taken, this costs one branch that is not taken. A loop that `nests` tells of its
+  /// own kernels too.
+  void announce(mlir::Operation *kernel, llvm::StringRef function, bool nests);
 
 private:
   LoopBuilder &b;

@@ -98,13 +98,17 @@ static std::string withoutStackNote(StringRef bytes) {
   return result;
 }
 
-std::string generate(Module &code, TargetMachine &machine, CodeGenFileType type) {
-  SmallString<0> bytes;
-  raw_svector_ostream out(bytes);
+void generate(Module &code, TargetMachine &machine, CodeGenFileType type, raw_pwrite_stream &out) {
   legacy::PassManager passes;
   if (machine.addPassesToEmitFile(passes, out, nullptr, type))
     throw std::logic_error("LLVM cannot write this kind of file");
   passes.run(code);
+}
+
+std::string generate(Module &code, TargetMachine &machine, CodeGenFileType type) {
+  SmallString<0> bytes;
+  raw_svector_ostream out(bytes);
+  generate(code, machine, type, out);
   bool isFirmware = machine.getTargetTriple().isThumb() && type == CodeGenFileType::ObjectFile;
   return isFirmware ? withoutStackNote(bytes) : std::string(bytes);
 }

@@ -4,6 +4,7 @@
 #include "ir/graph/state_keys.h"
 #include "ir/kernel/storage.h"
 #include "runtime/cuda/abi.h"
+#include "ir/graph/mapped_elements.h"
 #include "version.h"
 
 #include "llvm/IR/Constants.h"
@@ -63,8 +64,8 @@ private:
 /// Each method mirrors a struct of runtime/abi/abi.h, field by field.
 class Describer : public Constants {
 public:
-  Describer(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile)
-      : Constants(code), builds(builds), device(device), weightsFile(weightsFile) {}
+  Describer(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile, DeferredWeights *deferred)
+      : Constants(code), builds(builds), device(device), weightsFile(weightsFile), deferred(deferred) {}
 
   Constant *program(const Build &build, Constant *fallback) {
     mlir::ModuleOp planned = build.planned;
@@ -136,11 +137,30 @@ private:
 
   Constant *state(mlir::SymbolTable &symbols, StateOp op) {
     StatePlace place = placeOfState(symbols, op);
-    SmallVector<char> room;
-    ArrayRef<char> initial = firstBytes(op, room);
     return record({tensor({op.getSymName(), typeOf(op)}), number(op.getRole()), number(place.offset),
                    numbers(place.extents), numbers(place.strides)->getAggregateElement(0U),
-                   !weightsFile.empty() && isExternal(op) ? record({null(), number(initial.size())}) : bytes(initial)});
+                   firstValue(op)});
+  }
+
+  Constant *firstValue(StateOp op) {
+    SmallVector<char> room;
+    ArrayRef<char> initial = firstBytes(op, room);
+    if (!weightsFile.empty() && isExternal(op))
+      return record({null(), number(initial.size())});
+    if (!deferred || !isa_and_present<mlir::DenseResourceElementsAttr>(op.getInitialAttr()))
+      return bytes(initial);
+    Constant *&place = deferredPlaces[initial.data()];
+    if (!place) {
+      // It is not known to be zeros, although the object has those at first.
+      auto *type = ArrayType::get(Type::getInt8Ty(code.getContext()), initial.size());
+      auto *global = new GlobalVariable(code, type, /*isConstant=*/true, GlobalValue::PrivateLinkage,
+                                        Constant::getNullValue(type));
+      global->setExternallyInitialized(true);
+      global->setSection(deferredSection(deferred->size()));
+      deferred->emplace_back(initial.data(), initial.size());
+      place = global;
+    }
+    return record({place, number(initial.size())});
   }
 
   /// Where the arena is free while `entry` runs. On a CPU that is often within what training needs anyway.
@@ -181,6 +201,8 @@ private:
 
   ArrayRef<Build> builds;
   StringRef device, weightsFile;
+  DeferredWeights *deferred;
+  DenseMap<const char *, Constant *> deferredPlaces;
 };
 
 void define(Module &code, StringRef name, Constant *value) {
@@ -192,23 +214,24 @@ void define(Module &code, StringRef name, Constant *value) {
 } // namespace
 
 bool isExternal(StateOp state) {
-  mlir::DenseElementsAttr value = state.getInitialAttr();
-  return state.getRole() <= Role::buffer && value && !value.empty() && (!value.isSplat() || value.size() == 1);
+  mlir::ElementsAttr value = state.getInitialAttr();
+  return state.getRole() <= Role::buffer && value && !value.empty() &&
+         (!isa<mlir::SplatElementsAttr>(value) || value.size() == 1);
 }
 
 ArrayRef<char> firstBytes(StateOp state, SmallVectorImpl<char> &room) {
-  mlir::DenseElementsAttr value = state.getInitialAttr();
+  mlir::ElementsAttr value = state.getInitialAttr();
   if (!value || value.empty())
     return {};
   if (!value.getElementType().isInteger(1))
-    return value.getRawData();
-  auto flags = value.getValues<bool>();
+    return rawBytesOf(value);
+  auto flags = inMemory(value).getValues<bool>();
   room.assign(flags.begin(), value.isSplat() ? std::next(flags.begin()) : flags.end());
   return room;
 }
 
-Footprint describe(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile) {
-  Describer describer(code, builds, device, weightsFile);
+Footprint describe(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile, DeferredWeights *deferred) {
+  Describer describer(code, builds, device, weightsFile, deferred);
   Constant *program = nullptr;
   for (const Build &build : reverse(builds))
     program = describer.program(build, program);

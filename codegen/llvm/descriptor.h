@@ -30,10 +30,16 @@ struct Footprint {
   int64_t bytes = 0, sharedBytes = 0;
 };
 
+/// Weights in mapped files. LLVM would copy them several times, so each has a section of zeros that is filled in once
+/// the object is written.
+using DeferredWeights = std::vector<llvm::StringRef>;
+inline std::string deferredSection(size_t number) { return ".rodata.weights." + std::to_string(number); }
+
 /// Defines `programSymbol` in `code`, which holds the functions of `builds`. The best is the first. `device` is the
-/// name of a GPU, or empty; so is `weightsFile`, if the weights are embedded.
+/// name of a GPU, or empty; so is `weightsFile`, if the weights are embedded. Without `deferred`, `code` holds
+/// all of those itself.
 Footprint describe(llvm::Module &code, llvm::ArrayRef<Build> builds, llvm::StringRef device,
-                   llvm::StringRef weightsFile);
+                   llvm::StringRef weightsFile, DeferredWeights *deferred);
 
 /// What becomes `abi::cuda::Code`.
 struct GpuCode {

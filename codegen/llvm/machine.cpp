@@ -2,9 +2,11 @@
 
 #include "codegen/llvm/backend.h"
 #include "codegen/llvm/translate.h"
+#include "runtime/formats/file.h"
 
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Transforms/IPO/Internalize.h"
 
 using namespace llvm;
@@ -38,9 +40,22 @@ void retarget(Module &core, const TargetModel &target) {
   }
 }
 
+/// `file` writes to the finished object at `path`.
+void fillSections(const std::string &path, raw_fd_ostream &file, const DeferredWeights &weights) {
+  formats::Bytes bytes = formats::mapFile(path);
+  std::unique_ptr<object::ObjectFile> elf = cantFail(object::ObjectFile::createObjectFile({bytes.text(), path}));
+  StringMap<uint64_t> offsets;
+  for (object::ELFSectionRef section : elf->sections())
+    offsets[cantFail(section.getName())] = section.getOffset();
+  for (auto [number, mapped] : enumerate(weights)) {
+    file.seek(offsets.at(deferredSection(number)));
+    formats::streamMapped(mapped, [&](StringRef chunk) { file << chunk; });
+  }
+}
+
 } // namespace
 
-Code::Code(std::vector<Build> builds, const GpuCode *gpuCode, StringRef weightsFile)
+Code::Code(std::vector<Build> builds, const GpuCode *gpuCode, StringRef weightsFile, bool isForObject)
     : machine(createMachine(builds[0].target)) {
   for (Build &build : builds) {
     if (builds.size() > 1)
@@ -49,14 +64,14 @@ Code::Code(std::vector<Build> builds, const GpuCode *gpuCode, StringRef weightsF
   }
   if (gpuCode)
     describe(*code, *gpuCode);
-  footprint = describe(*code, builds, gpuCode ? "sm_" + std::to_string(gpuCode->gpu.architecture) : "", weightsFile);
+  footprint = describe(*code, builds, gpuCode ? "sm_" + std::to_string(gpuCode->gpu.architecture) : "", weightsFile, isForObject && !builds[0].target.freestanding ? &deferred : nullptr);
   if (builds[0].target.pointerBytes == 4 && footprint.bytes > INT32_MAX)
     throw UserError(errorMessage(builds[0].planned.getLoc(), "the model needs " + Twine(footprint.bytes) +
                                                                  " bytes, too many for addresses of 32 bits"));
   linkCore(builds[0].target, gpuCode);
   internalizeModule(*code, [](const GlobalValue &value) {
     StringRef name = value.getName();
-    return isa<Function>(value) && name.starts_with("gradc_") && name != parallelFunction &&
+    return isa<Function>(value) && name.starts_with("gradc_") && !name.starts_with(parallelFunction) &&
            name != cuda::launchFunction;
   });
 }
@@ -126,6 +141,26 @@ std::string Code::llvmText() const {
   return text;
 }
 
-std::string Code::emit(CodeGenFileType type) { return generate(*code, *machine, type); }
+std::string Code::assembly() { return generate(*code, *machine, CodeGenFileType::AssemblyFile); }
+
+void Code::writeObject(const std::string &path) {
+  std::error_code error;
+  raw_fd_ostream file(path, error);
+  if (!error && deferred.empty()) {
+    file << generate(*code, *machine, CodeGenFileType::ObjectFile);
+  } else if (!error) {
+    generate(*code, *machine, CodeGenFileType::ObjectFile, file);
+    file.flush();
+    if (!file.has_error())
+      fillSections(path, file, deferred);
+  }
+  if (!error) {
+    file.close();
+    error = file.error();
+    file.clear_error();
+  }
+  if (error)
+    throw UserError("gradc: error: cannot write " + path + ": " + error.message());
+}
 
 } // namespace gradc::machine

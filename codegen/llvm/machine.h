@@ -13,8 +13,9 @@ namespace gradc::machine {
 class Code {
 public:
   /// This uses up the loops of `builds`, of which the best is the first. With `gpuCode`, the loops launch its kernels,
-  /// and the core is runtime/cuda's. With a `weightsFile`, the weights are left out.
-  Code(std::vector<Build> builds, const GpuCode *gpuCode, llvm::StringRef weightsFile);
+  /// and the core is runtime/cuda's. With a `weightsFile`, the weights are left out. Code that `isForObject` can
+  /// give nothing but that.
+  Code(std::vector<Build> builds, const GpuCode *gpuCode, llvm::StringRef weightsFile, bool isForObject);
 
   Footprint footprint;
 
@@ -24,18 +25,19 @@ public:
   void optimize();
   std::string llvmText() const;
   /// Either of these can be called once.
-  std::string assembly() { return emit(llvm::CodeGenFileType::AssemblyFile); }
-  std::string object() { return emit(llvm::CodeGenFileType::ObjectFile); }
+  std::string assembly();
+  /// Throws UserError.
+  void writeObject(const std::string &path);
 
 private:
   void linkKernels(const Build &build);
   void linkCore(const TargetModel &target, bool gpu);
-  std::string emit(llvm::CodeGenFileType type);
 
   llvm::LLVMContext context;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::unique_ptr<llvm::Module> code;
   llvm::AttributeList coreAttributes;
+  DeferredWeights deferred;
 };
 
 } // namespace gradc::machine

@@ -21,6 +21,8 @@ struct CpuCosts {
   const double worthKeepingThreads = 3000;
   /// With a few tasks for each core, an uneven share costs little.
   const int64_t mostTasks = 4 * target.cores;
+  /// No GEMM is cut into shorter tasks.
+  const double shortestTask = 500;
   /// From this many samples on, each thread keeps to its own and reads all the weights. Half as many will do if no step
   /// changes the weights.
   const int64_t samplesToShare = 128;
@@ -33,7 +35,7 @@ struct CpuCosts {
 
   /// A tensor up to this size is not worth cutting up.
   const int64_t smallTensor = l1;
-  /// A long sum with a small result is split into at most this many parts.
+  /// A long sum with a small result is split into at most this many parts, unless the cores need more.
   const int64_t mostParts = 16;
   /// A fiber this long still stays in cache from one pass over it to the next.
   const int64_t longestCachedFiber = l2 / 8;
@@ -68,6 +70,8 @@ struct CpuCosts {
 
   /// A block of a panel is read once for each tile, so it should stay in the second-level cache.
   const int64_t panelBytes = target.l2Bytes * 5 / 16;
+  /// The results in a typical register tile.
+  const int64_t tileElements = target.vectorRegisters * 3 / 4 * target.vectorBytes / 4;
   /// Each row of a register tile takes a general register for its address.
   const int64_t mostTileRows = 14;
   /// The vector registers that are left for the tile's sums and for B's columns.

@@ -1,6 +1,7 @@
 #include "codegen/target/target_model.h"
 
 #include "ir/graph/error.h"
+#include "runtime/formats/spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -69,9 +70,9 @@ void checkCpu(const Triple &triple, StringRef cpu) {
   }
   if (!is_contained(known, cpu))
     throw UserError(formatv(
-        "'{0}' is not {1} processor; did you mean '{2}'?", cpu,
+        "'{0}' is not {1} processor{2}", cpu,
         isCortexM(triple) ? "a Cortex-M" : (triple.isWasm() ? "a " : "an ") + triple.getArchName().str(),
-        *min_element(known, [&](StringRef a, StringRef b) { return cpu.edit_distance(a) < cpu.edit_distance(b); })));
+        formats::didYouMean(cpu, std::vector<std::string>(known.begin(), known.end()))));
 }
 
 const char *baselineCpu(const Triple &triple) {

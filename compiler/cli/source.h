@@ -30,7 +30,7 @@ auto choose(const std::string &kind, const std::string &word, const Choices &cho
     if (names.emplace_back(choice.first) == word)
       return choice;
   throw UsageError("unknown " + kind + " '" + word + "' (there are " + runner::join(names) + ")" +
-                   runner::suggestion(word, names));
+                   formats::didYouMean(word, names));
 }
 
 /// The graph, and the options of every command that compiles one.

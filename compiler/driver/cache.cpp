@@ -1,21 +1,24 @@
 #include "compiler/driver/cache.h"
 
-#include "ir/graph/dialect.h"
 #include "ir/graph/error.h"
+#include "ir/graph/mapped_elements.h"
+#include "runtime/formats/error.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/CachePruning.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/xxhash.h"
 
 using namespace llvm;
 
 namespace gradc {
 namespace {
+
+formats::Bytes mapOrEmpty(const std::string &path) try { return formats::mapFile(path); } catch (const formats::Error &) {
+  return {};
+}
 
 /// The graph's bytecode covers all that was read: its weights, its dims, and the names that messages cite.
 std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options, const std::string &source) {
@@ -31,11 +34,13 @@ std::string keyOf(mlir::ModuleOp graph, const CompileOptions &options, const std
     key << formatv("{0} {1} {2} {3}\n", target.triple, target.cpu, target.features, target.multipliesInBf16);
   // Only the file tells a dim from a number that equals it, and so whether `forward` takes other sizes.
   if (!graph.getOps<DimOp>().empty())
-    if (auto file = MemoryBuffer::getFile(source))
-      key << xxh3_64bits((*file)->getBuffer()) << '\n';
+    key << hashOfMapped(mapOrEmpty(source).text()) << '\n';
   if (options.gpu)
     key << formatv("sm_{0} {1}\n", options.gpu->architecture, static_cast<int>(options.gpu->precision));
-  if (mlir::failed(mlir::writeBytecodeToFile(graph, key)))
+  // The name of a resource is the hash of its contents.
+  mlir::BytecodeWriterConfig config;
+  config.setElideResourceDataFlag();
+  if (mlir::failed(mlir::writeBytecodeToFile(graph, key, config)))
     throw std::logic_error("the graph has no bytecode");
   return toHex(BLAKE3::hash<16>(arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
 }
@@ -52,13 +57,13 @@ SmallString<128> cacheFolder() {
 }
 
 /// An entry ends in this, which a loader ignores. It shows a file that is cut short, changed, or another entry's.
-std::string sealOf(StringRef program, StringRef key) { return formatv("{0}{1:x-16}", key, xxh3_64bits(program)); }
+std::string sealOf(StringRef program, StringRef key) { return key.str() + hashOfMapped(program); }
 
 bool isSound(const std::string &path, StringRef key) {
-  auto file = MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file || !sys::fs::can_execute(path))
+  formats::Bytes file = mapOrEmpty(path);
+  if (!sys::fs::can_execute(path))
     return false;
-  StringRef contents = (*file)->getBuffer(), seal = contents.take_back(sealOf("", key).size());
+  StringRef contents = file.text(), seal = contents.take_back(sealOf("", key).size());
   return seal == sealOf(contents.drop_back(seal.size()), key);
 }
 
@@ -82,8 +87,7 @@ std::string compileCached(mlir::ModuleOp graph, Emit emit, const CompileOptions 
   OutputFile entry(guard, "the cache", path, formats::FileKind::startingWith("", ""), /*executable=*/true);
   TemporaryFolder work;
   compile(graph, emit, work.path("program"), options);
-  std::string program = work.read("program");
-  entry.write(program += sealOf(program, key));
+  entry.copy(work.path("program"), sealOf(mapOrEmpty(work.path("program")).text(), key));
   return path;
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/bindings/casadi_interface.h"
 #include "compiler/driver/weights_file.h"
 #include "passes/pipeline.h"
+#include "compiler/driver/linker.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/Path.h"
@@ -44,7 +45,7 @@ std::vector<TargetModel> targetsOf(const CompileOptions &options) {
 
 /// Each processor has the remaining stages for itself, since layouts and tiles depend on the vectors.
 std::unique_ptr<machine::Code> lowerToCode(ModuleOp graph, CompileOptions options, bool library,
-                                           StringRef weightsFile = {}) {
+                                           StringRef weightsFile = {}, bool isForObject = false) {
   std::vector<OwningOpRef<ModuleOp>> copies;
   std::vector<machine::Build> builds;
   for (const TargetModel &target : targetsOf(options))
@@ -58,7 +59,7 @@ std::unique_ptr<machine::Code> lowerToCode(ModuleOp graph, CompileOptions option
   std::optional<machine::GpuCode> gpuCode;
   if (options.gpu)
     gpuCode = lowerToPtx(loops[0], *options.gpu);
-  auto code = std::make_unique<machine::Code>(builds, gpuCode ? &*gpuCode : nullptr, weightsFile);
+  auto code = std::make_unique<machine::Code>(builds, gpuCode ? &*gpuCode : nullptr, weightsFile, isForObject);
   if (library)
     exportCInterface(graph, code->module());
   else
@@ -121,28 +122,23 @@ void compile(ModuleOp graph, Emit emit, const std::string &path, CompileOptions 
   auto functions = early.casadi ? casadi::functionsOf(graph) : std::vector<casadi::Function>();
   if (!isThrough(graph, "autodiff"))
     runStages(graph, early, "autodiff");
-  auto code = [&] {
-    auto result = lowerToCode(graph, options, library, facts.weightsFile);
-    facts.footprint = result->footprint;
-    return result;
-  };
-  switch (emit) {
-  case Emit::exe: output.write(linkExecutable(code()->object(), options.distributed)); break;
-  case Emit::plugin:
-  case Emit::shared:
-    output.write(wasm ? linkWebAssembly(code()->object()) : linkSharedLibrary(code()->object()));
-    break;
-  case Emit::casadi: {
-    std::unique_ptr<machine::Code> result = code();
-    std::string source = casadi::interfaceText(graph, result->module(), functions);
-    output.write(linkSharedLibrary(result->object(), source));
-    break;
-  }
-  case Emit::archive: output.write(archive(symbolPrefix(graph) + ".o", code()->object())); break;
-  case Emit::object: output.write(code()->object()); break;
-  case Emit::llvm: output.write(code()->llvmText()); break;
-  case Emit::assembly: output.write(code()->assembly()); break;
-  case Emit::ptx: output.write(lowerToPtx(graph, options).ptx); break;
+  if (emit == Emit::ptx) {
+    output.write(lowerToPtx(graph, options).ptx);
+  } else if (emit == Emit::llvm || emit == Emit::assembly) {
+    std::unique_ptr<machine::Code> code = lowerToCode(graph, options, library, facts.weightsFile);
+    output.write(emit == Emit::llvm ? code->llvmText() : code->assembly());
+  } else {
+    std::unique_ptr<machine::Code> code = lowerToCode(graph, options, library, facts.weightsFile, /*isForObject=*/true);
+    facts.footprint = code->footprint;
+    std::string source = early.casadi ? casadi::interfaceText(graph, code->module(), functions) : "";
+    Linker linker;
+    code->writeObject(linker.object());
+    code.reset();
+    output.copy(emit == Emit::object    ? linker.object()
+                : emit == Emit::archive ? linker.archive(symbolPrefix(graph) + ".o")
+                : emit == Emit::exe     ? linker.executable(options.distributed)
+                : wasm                  ? linker.webAssembly()
+                                        : linker.sharedLibrary(source));
   }
   if (weights)
     writeWeights(graph, *weights);

@@ -1,7 +1,6 @@
-// Linking, and writing the results.
+// Writing results, and running other programs.
 #pragma once
 
-#include "codegen/target/target_model.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/guard.h"
 
@@ -21,6 +20,8 @@ public:
              bool executable = false);
   void write(llvm::StringRef contents);
   void write(llvm::function_ref<void(formats::AtomicFile &)> fill);
+  /// Writes the contents of the file at `source`, and then `suffix`.
+  void copy(const std::string &source, llvm::StringRef suffix = {});
 
 private:
   void attempt(llvm::function_ref<void()> action);
@@ -51,14 +52,7 @@ private:
 /// Runs a program, and returns its standard output. Throws UserError if it fails.
 std::string outputOf(llvm::ArrayRef<llvm::StringRef> command);
 
-/// Refuses a target that this machine's `cc` cannot link for.
-void checkLinkable(const TargetModel &target);
-
-// Each of these takes the bytes of a model's object file, and returns those of the result.
-std::string linkExecutable(llvm::StringRef object, bool withMpi);
-/// `source` is C that goes into the library too.
-std::string linkSharedLibrary(llvm::StringRef object, llvm::StringRef source = {});
-std::string linkWebAssembly(llvm::StringRef object);
-std::string archive(llvm::StringRef memberName, llvm::StringRef object);
+/// Throws UserError for an `error`. `action` completes "cannot".
+void checkSystem(std::error_code error, const llvm::Twine &action);
 
 } // namespace gradc

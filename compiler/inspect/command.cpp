@@ -31,7 +31,7 @@ std::string chooseEntry(ModuleOp graph, const std::optional<std::string> &wanted
 
 void dropWeights(ModuleOp graph) {
   for (StateOp state : graph.getOps<StateOp>())
-    if (DenseElementsAttr initial = state.getInitialAttr(); initial && !initial.isSplat())
+    if (ElementsAttr initial = state.getInitialAttr(); initial && !isa<SplatElementsAttr>(initial))
       state.removeInitialAttr();
 }
 

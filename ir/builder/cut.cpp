@@ -3,6 +3,7 @@
 #include "ir/graph/names.h"
 #include "ir/graph/primitives.h"
 #include "ir/graph/entries.h"
+#include "ir/graph/mapped_elements.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -65,7 +66,10 @@ public:
         continue;
       for (Value operand : op.getOperands())
         copies.map(operand, copyOf(operand));
-      builder.clone(op, copies);
+      if (auto mapped = dyn_cast<MappedOp>(op))
+        copies.map(mapped.getResult(), ConstantOp::create(builder, op.getLoc(), inMemory(mapped.getValue())).getResult());
+      else
+        builder.clone(op, copies);
     }
     for (const Named &write : writes)
       WriteOp::create(builder, write.value.value().getLoc(), copyOf(write.value), write.name);
@@ -193,7 +197,7 @@ private:
       if (state.name != abi::seedState)
         cut.replace(state.read, state.start);
     for (const State &state : model.states) {
-      if (!state.start.value().getDefiningOp<ConstantOp>())
+      if (!knownElements(state.start))
         cut.write(state, state.start);
       for (const Named &input : model.inputs)
         if (cut.needs(input.value))
@@ -226,10 +230,9 @@ private:
     for (const State &state : model.states) {
       if (state.role == abi::Role::random && !used.contains(&state))
         continue;
-      auto constant = state.start.value().getDefiningOp<ConstantOp>();
       bool allZeroBits = state.start.splat() == 0.0 && !std::signbit(*state.start.splat());
       StateOp::create(builder, state.read.value().getLoc(), state.name, static_cast<Role>(state.role),
-                      state.read.type(), constant && !allZeroBits ? constant.getValue() : nullptr,
+                      state.read.type(), allZeroBits ? nullptr : knownElements(state.start),
                       state.like.empty() ? nullptr : FlatSymbolRefAttr::get(builder.getContext(), state.like));
     }
   }

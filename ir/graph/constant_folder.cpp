@@ -32,6 +32,11 @@ Attribute attributeOf(Number number, Type type) {
   return IntegerAttr::get(type, APInt(64, static_cast<int64_t>(number)).trunc(type.getIntOrFloatBitWidth()));
 }
 
+DenseElementsAttr attributeOf(const Numbers &numbers, RankedTensorType type) {
+  return DenseElementsAttr::get(
+      type, llvm::map_to_vector(numbers, [&](Number number) { return attributeOf(number, type.getElementType()); }));
+}
+
 /// Rounds `number` to `type`. False if that is an integer type which cannot hold it.
 bool fit(Number &number, Type type) {
   if (isa<FloatType>(type)) {
@@ -275,9 +280,22 @@ Tensor ConstantFolder::folded(Tensor tensor) {
   const Numbers *elements = elementsOf(tensor);
   if (!elements)
     return tensor;
-  Type type = tensor.type().getElementType();
-  return prim::constant(DenseElementsAttr::get(
-      tensor.type(), llvm::map_to_vector(*elements, [&](Number number) { return attributeOf(number, type); })));
+  return prim::constant(attributeOf(*elements, tensor.type()));
+}
+
+Attribute foldExactly(Operation *op) {
+  auto isSmallAndExact = [](Tensor tensor) { return !isFloat(tensor.dtype()) && tensor.numel() <= maxFolded; };
+  if (!(op->hasTrait<Pointwise>() || isa<GatherOp>(op)) || isa<PowOp>(op) ||
+      !llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()), isSmallAndExact) ||
+      !llvm::all_of(op->getOperands(), [](Value operand) { return operand.getDefiningOp<ConstantOp>(); }))
+    return {};
+  Tensor result = op->getResult(0);
+  // Booleans wrap, as all integers do.
+  if (result.dtype() == DType::boolean && isa<AddOp, SubOp>(op))
+    return {};
+  ConstantFolder folder;
+  const Numbers *elements = folder.elementsOf(result);
+  return elements ? attributeOf(*elements, result.type()) : nullptr;
 }
 
 } // namespace gradc

@@ -1,4 +1,4 @@
-// Works out small tensors while a graph is being built, which is how computed shapes become static.
+// Works out small tensors at compile time. Front ends make computed shapes static with it, and the dialect folds by it.
 #pragma once
 
 #include "ir/graph/dialect.h"
@@ -11,6 +11,10 @@ namespace gradc {
 using Number = long double;
 /// Row-major.
 using Numbers = std::vector<Number>;
+
+/// The result of an op on small constants, or null. It takes only ops on integers and booleans, whose results are exact
+/// and do not depend on the caller's floating-point mode.
+mlir::Attribute foldExactly(mlir::Operation *op);
 
 class ConstantFolder {
 public:

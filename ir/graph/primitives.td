@@ -5,6 +5,12 @@ def ConstantOp : ValueOp<"constant", "A tensor known at compile time",
   let hasFolder = 1;
 }
 
+def MappedOp : ValueOp<"mapped", "A constant whose elements stay in their file", [AllTypesMatch<["value", "result"]>]> {
+  let description = "It lives only until the entry points are cut from the model, and is usually the start of a state.";
+  let arguments = (ins ElementsAttr:$value);
+  let assemblyFormat = "attr-dict $value";
+}
+
 let hasVerifier = 1 in {
 
 def IotaOp : ValueOp<"iota", "Each element's index along `dim`"> {

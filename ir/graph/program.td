@@ -14,7 +14,7 @@ def StateOp : GraphOp<"state", "A tensor that lasts from call to call", [Symbol,
     layout it shares, for the optimizer's state.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Role:$role, TypeAttrOf<GraphTensor>:$type,
-                       OptionalAttr<DenseAttr>:$initial, OptionalAttr<FlatSymbolRefAttr>:$like);
+                       OptionalAttr<ElementsAttr>:$initial, OptionalAttr<FlatSymbolRefAttr>:$like);
   let assemblyFormat = "$role $sym_name `:` $type (`like` $like^)? (`=` $initial^)? attr-dict";
   let hasVerifier = 1;
 }

@@ -56,6 +56,7 @@ GemmTiling::GemmTiling(const Nest &nest, GemmScheduleAttr schedule) : GemmTiling
   chunksPerGroup = schedule.getChunks();
   groupPlace = schedule.getGroupPlace();
   parallel = schedule.getTasks() > 1;
+  tasksPerChunk = parallel ? schedule.getTasks() / product(columns()) / chunks() : 1;
   streamsWeights = schedule.getPrefetchWeights();
   prefetchesEpilogue = schedule.getPrefetchEpilogue();
   epilogueInRegisters = schedule.getEpilogueInRegisters();

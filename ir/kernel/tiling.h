@@ -68,9 +68,12 @@ struct GemmTiling {
   /// packed, and a block counts pairs.
   bool pairs = false;
 
-  /// A task takes a chunk of tiles through one panel. The chunks come in groups.
+  /// A chunk of tiles goes through one panel at a time. The chunks come in groups.
   int64_t groups = 1, chunksPerGroup = 1;
-  /// Tasks count through the other axes, the panels and a group's chunks, with the groups at this place among them.
+  /// A task is a part of a chunk. A thread takes the parts that it has of one chunk together, so many tasks cost a few
+  /// threads nothing.
+  int64_t tasksPerChunk = 1;
+  /// Chunks count through the other axes, the panels and a group's chunks, with the groups at this place among them.
   size_t groupPlace = 0;
   /// Without this, all those are one task.
   bool parallel = false;
@@ -82,7 +85,7 @@ struct GemmTiling {
   bool epilogueInRegisters = false;
 
   int64_t chunks() const { return groups * chunksPerGroup; }
-  int64_t tasks() const { return parallel ? product(columns()) * chunks() : 1; }
+  int64_t tasks() const { return parallel ? product(columns()) * chunks() * tasksPerChunk : 1; }
   /// At most.
   int64_t tilesPerChunk() const { return llvm::divideCeil(tiles.pieces(), chunks()); }
   int64_t tileRows() const { return tiles.size * Partition::stepsOf(tiles.whole()); }

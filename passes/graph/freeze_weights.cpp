@@ -4,6 +4,7 @@
 #include "ir/graph/primitives.h"
 #include "passes/graph/select_entries.h"
 #include "passes/passes.h"
+#include "ir/graph/mapped_elements.h"
 
 using namespace mlir;
 
@@ -38,7 +39,7 @@ void freezeWeights(ModuleOp graph, const PassOptions &options) {
       OpBuilder builder(read);
       Scope scope(builder, read.getLoc());
       Tensor value = read.result();
-      value = state.getInitial() ? prim::constant(state.getInitialAttr()) : prim::full(value.shape(), 0, value.dtype());
+      value = state.getInitial() ? prim::constant(inMemory(state.getInitialAttr())) : prim::full(value.shape(), 0, value.dtype());
       read.replaceAllUsesWith(value.value());
       read.erase();
     }

@@ -109,8 +109,12 @@ static std::optional<Cut> cutBySamples(ContractOp contract, const Label &first, 
   if (operands < 8 * costs.smallTensor || most < 2 || isMiddle)
     return std::nullopt;
   // A tiny result has too few tiles to give threads work.
-  int64_t wanted =
-      std::min<int64_t>(llvm::bit_floor<uint64_t>(std::clamp<int64_t>(costs.smallTensor / results, 2, costs.mostParts)), most);
+  int64_t wanted = llvm::bit_floor<uint64_t>(std::clamp<int64_t>(costs.smallTensor / results, 2, costs.mostParts));
+  // So has a larger one for many cores, and long parts cost next to nothing.
+  int64_t tiles = llvm::divideCeil(results, costs.tileElements);
+  while (wanted * tiles < costs.target.cores && length / wanted >= 2 * longestColumn)
+    wanted *= 2;
+  wanted = std::min(wanted, most);
   for (int64_t parts = wanted; parts <= std::min(most, 2 * wanted); ++parts)
     if (first.size % parts == 0)
       return Cut{first, parts};

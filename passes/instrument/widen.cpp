@@ -3,6 +3,7 @@
 #include "ir/graph/dialect.h"
 #include "ir/graph/error.h"
 #include "passes/pipeline.h"
+#include "ir/graph/mapped_elements.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 
@@ -13,6 +14,7 @@ namespace gradc {
 void widenFloats(ModuleOp graph) {
   if (!stageOf(graph).empty())
     throw UserError(errorMessage(graph.getLoc(), "only a dump of the stage 'graph' can be computed in float64"));
+  loadMappedState(graph);
   FloatType wide = Float64Type::get(graph.getContext());
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](FloatType) { return wide; });

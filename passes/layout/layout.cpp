@@ -45,7 +45,7 @@ Layout layoutLike(StateOp parameter, Dims shape, SymbolTable &symbols) {
 }
 
 /// A table keeps its rows whole. But if each step both reads and updates much of it, all of that would go from core to
-/// core. Then it is kept as two halves of the rows' width, and a thread stays within one.
+/// core. Then it is kept as panels of a few cache lines' width, and each thread stays within its own.
 void layOutTable(GatherOp gather, StateOp table, const DenseMap<Value, StateOp> &gradients,
                  const PassOptions &options) {
   Dims shape = table.getType().getShape();
@@ -55,9 +55,12 @@ void layOutTable(GatherOp gather, StateOp table, const DenseMap<Value, StateOp> 
   bool trained = llvm::is_contained(llvm::make_second_range(gradients), table);
   bool columnsApart =
       llvm::none_of(kernel.getInner(), [&](int64_t axis) { return kernel.getExtents()[axis] == shape.back(); });
-  if (trained && columnsApart && gather.getDims().back() >= 0 && shape[1] % 2 == 0 && shape[1] >= 32 &&
+  int64_t line = options.target.lineBytes / 4, panel = std::min(4 * line, shape[1] / 2);
+  while (panel >= line && shape[1] % panel != 0)
+    --panel;
+  if (trained && columnsApart && gather.getDims().back() >= 0 && panel >= line &&
       4 * gather.result().numel() >= product(shape))
-    setLayout(table, {{0, 1}, shape[1] / 2});
+    setLayout(table, {{0, 1}, panel});
 }
 
 } // namespace

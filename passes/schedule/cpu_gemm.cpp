@@ -23,10 +23,12 @@ public:
     t.lanes = std::min<int64_t>(target.vectorBytes / std::max<int64_t>(elementBytes, 4),
                                 llvm::PowerOf2Ceil(t.panels.extent));
     chooseTiles();
-    t.parallel = cycles() >= costs.worthThreads;
+    t.parallel = target.cores > 1 && cycles() >= costs.worthThreads;
     choosePacking();
     chooseBlocks();
-    chooseTasks();
+    chooseGroups();
+    if (t.parallel)
+      chooseTasks();
     t.epilogueInRegisters = t.blocks.pieces() == 1 && t.blockDepth() <= shortSum && nest.nodes.size() <= shortEpilogue;
     t.prefetchesEpilogue = nest.outerPoints() * elementBytes >= target.l1Bytes && t.blockDepth() >= 16;
     return t.attribute(kernel.getContext());
@@ -89,15 +91,13 @@ private:
     bool repacks = t.packing != Packing::none && t.blocks.pieces() > 1;
     int64_t wanted = !t.parallel ? 1 : !repacks ? (tiles >= 64 ? 64 : 8) : tiles * t.tileRows() >= 512 ? 16 : 1;
     int64_t chunks = llvm::divideCeil(wanted, columns);
-    if (t.parallel && columns % 2 == 1 && columns < 32)
-      chunks = std::max<int64_t>(chunks, 2);
     if (t.blocks.pieces() > 1)
       chunks = std::max<int64_t>(chunks, llvm::divideCeil(tiles, costs.rowsInChunk / t.tileRows()));
     return std::min<int64_t>(llvm::PowerOf2Ceil(chunks), tiles);
   }
 
   /// Each thread should keep to its own rows, as in other kernels, unless B is the larger and cannot stream past them.
-  void chooseTasks() {
+  void chooseGroups() {
     const Nest::Node &load = nest.nodes[t.b];
     Value weights = nest.buffers[load.buffer].tensor;
     bool state = stateBehind(weights);
@@ -113,7 +113,7 @@ private:
       t.chunksPerGroup = chunks;
       return;
     }
-    // A group's rows stay in the second-level cache while the panels pass.
+    // A group's rows stay in the second-level cache while the panels pass. Threads share out the groups first.
     int64_t rowBytes = rows * std::min<int64_t>(Partition::stepsOf(t.blocks.sweeps), longestSum / 2) * elementBytes;
     int64_t fewest = llvm::PowerOf2Ceil(std::max<int64_t>(rowBytes / (2 * costs.panelBytes), t.parallel ? 2 : 1));
     bool reusesPanels = t.packing != Packing::none || t.streamsWeights;
@@ -121,6 +121,12 @@ private:
     t.chunksPerGroup = llvm::divideCeil(chunks, t.groups);
     size_t batches = llvm::count_if(t.others, [&](int axis) { return nest.axes[axis].role == LabelRole::batch; });
     t.groupPlace = state && cached ? 0 : batches;
+  }
+
+  void chooseTasks() {
+    int64_t chunks = t.tasks();
+    int64_t wanted = llvm::divideCeil(std::min<int64_t>(costs.mostTasks, cycles() / costs.shortestTask), chunks);
+    t.tasksPerChunk = std::max<int64_t>(std::min(wanted, t.tiles.pieces() / t.chunks()), 1);
   }
 
   KernelOp kernel;

@@ -106,6 +106,9 @@ constexpr int64_t noFailure = INT64_MAX;
 /// Does tasks `begin` to `end` of a kernel. Tasks are independent, so the bits do not depend on who does which.
 using Kernel = void (*)(void *const *buffers, char *scratch, int64_t begin, int64_t end);
 
+/// Whether a parallel loop has so few steps that they run one after another, with the threads sharing out each kernel.
+constexpr bool takesStepsInTurn(int64_t steps, int64_t threads) { return 2 * steps <= threads; }
+
 /// How an entry point is given one of its tensors.
 struct Argument {
   int64_t bytes;

@@ -29,4 +29,11 @@ constexpr const char *seedState = "random.seed";
 /// The deepest nest of `State::extents`, and so the highest rank.
 constexpr int64_t maxRank = 32;
 
+/// A model's core may have no C library.
+[[gnu::noinline]] inline bool isSameText(const char *a, const char *b) {
+  for (; *a && *a == *b; ++a)
+    ++b;
+  return *a == *b;
+}
+
 } // namespace gradc::abi

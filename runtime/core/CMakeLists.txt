@@ -1,7 +1,7 @@
 # Each core is compiled to bitcode for each architecture. The compiler embeds them, and links one into every model.
 set(flags -std=c++20 -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti -Wall -Wextra -I${PROJECT_SOURCE_DIR})
 set(portable call.cpp message.cpp model.cpp processor.cpp state.cpp)
-set(common ${portable} hosted.cpp json_scanner.cpp load.cpp memory.cpp save.cpp)
+set(common ${portable} hosted.cpp ../formats/json_scanner.cpp load.cpp memory.cpp save.cpp)
 set(cpu_sources cpu.cpp pool.cpp usable_processors.cpp)
 set(cuda_sources ../cuda/calls.cpp ../cuda/driver.cpp ../cuda/gpu.cpp)
 set(wasm32_sources wasm.cpp)
@@ -10,7 +10,7 @@ set(aarch64_flags --target=aarch64-linux-gnu -O2 -fPIC -mno-outline-atomics)
 set(thumb_flags --target=thumbv6m-none-eabi -Wno-atomic-alignment -Os -DGRADC_FREESTANDING)
 set(wasm32_flags --target=wasm32 -Os -DGRADC_FREESTANDING)
 # Every library holds these, and no call of an entry point runs them.
-set(built_for_size json_scanner.cpp load.cpp save.cpp usable_processors.cpp)
+set(built_for_size ../formats/json_scanner.cpp load.cpp save.cpp usable_processors.cpp)
 add_custom_target(gradc_core)
 
 function(compile_parts result architecture)

@@ -65,11 +65,12 @@ int64_t &isPrepared(Model *model) { return *reinterpret_cast<int64_t *>(model->f
   if (!system::hosted || !program.parallel)
     return ok;
   release(model);
-  if (threads == 0)
-    threads = usableProcessors();
+  // Threads without a processor would only spin in the way of the others, so those take their shares.
+  int usable = threads == 1 ? 1 : usableProcessors(), shares = threads == 0 ? usable : threads;
+  threads = shares < usable ? shares : usable;
   if (threads == 1)
     return ok;
-  model->frame.pool = startPool(threads, programOf(model).scratchBytes);
+  model->frame.pool = startPool(shares, threads, programOf(model).scratchBytes);
   return model->frame.pool ? ok : fail(model, outOfMemory, "the system would not start % threads", threads);
 }
 

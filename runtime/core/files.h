@@ -2,10 +2,11 @@
 #pragma once
 
 #include "runtime/core/model.h"
+#include "runtime/formats/safetensors_header.h"
 
 namespace gradc::core {
 
-constexpr int64_t lengthBytes = 8;
+using formats::lengthBytes;
 
 constexpr const char *safetensorsName(abi::DType dtype) {
   constexpr const char *names[] = {"F32", "F64", "F16", "BF16", "I8", "U8", "I16", "I32", "I64", "BOOL"};
@@ -17,6 +18,9 @@ inline bool isWeight(const abi::State &state) { return state.role <= abi::Role::
 
 /// Loads `Program::weightsFile`. With a `seed`, and if the file is good, the model first restarts from that.
 int loadBesideProgram(abi::Model *model, const uint64_t *seed);
+
+/// Whether the constants of this program are pages of a file. A packer may have put them elsewhere.
+bool isMappedFromFile();
 
 /// Fails with the C library's last error. `action` completes "cannot".
 int failOnFile(abi::Model *model, const char *path, const char *action);

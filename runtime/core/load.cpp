@@ -1,14 +1,11 @@
 // Reads a safetensors file whole, and changes the model only once all of it is known to fit.
 #include "runtime/core/files.h"
-#include "runtime/core/json_scanner.h"
 #include "runtime/core/system.h"
 
 using namespace gradc::abi;
 
 namespace gradc::core {
 namespace {
-
-constexpr uint64_t longestHeader = 100'000'000;
 
 /// An array of the file, and the state that it gives.
 struct Member {
@@ -41,7 +38,7 @@ public:
   int apply() const {
     int status = ok;
     for (int64_t i = 0; i < count && status == ok; ++i)
-      status = setState(model, *members[i].state, members[i].data);
+      status = setState(model, *members[i].state, members[i].data, releasePages);
     return status;
   }
 
@@ -98,40 +95,16 @@ private:
     if (length > static_cast<uint64_t>(size - lengthBytes))
       return fail(model, fileFailed, "%: it is cut short", path);
     data = bytes + lengthBytes + length;
-    JsonScanner header(bytes + lengthBytes, data);
-    header.expect(length <= longestHeader);
-    int status = ok, metadata = 0;
-    header.each('{', '}', [&] {
-      const char *name = header.key();
-      if (status != ok)
-        header.skipValue(/*depth=*/1);
-      else if (!isSameText(name, "__metadata__"))
-        status = readTensor(header, name);
-      else if (header.expect(++metadata == 1) && !header.takeWord("null"))
-        header.each('{', '}', [&] { header.key(), header.text(); });
-    });
-    header.finish();
-    return header.isBroken() ? fail(model, fileFailed, "%: its safetensors header is malformed", path) : status;
+    int status = ok;
+    auto take = [&](const formats::SafetensorsEntry &entry) { status = status == ok ? addMember(entry) : status; };
+    bool malformed = formats::readSafetensorsHeader(bytes + lengthBytes, data, take, [](const char *, const char *) {});
+    return malformed ? failAsMalformed() : status;
   }
 
-  int readTensor(JsonScanner &header, const char *name) {
-    const char *dtype = nullptr;
-    int64_t sizes[maxRank], range[2] = {0, -1};
-    List<int64_t> shape{sizes, -1};
-    header.each('{', '}', [&] {
-      const char *key = header.key();
-      if (isSameText(key, "dtype") && header.expect(!dtype))
-        dtype = header.text();
-      else if (isSameText(key, "shape") && header.expect(shape.size < 0))
-        shape.size = header.numbers(sizes, maxRank);
-      else if (isSameText(key, "data_offsets"))
-        header.expect(range[1] < 0 && header.numbers(range, 2) == 2);
-      else
-        header.skipValue(/*depth=*/2);
-    });
-    if (!header.expect(dtype && shape.size >= 0 && range[0] <= range[1]))
-      return fileFailed;
+  int failAsMalformed() const { return fail(model, fileFailed, "%: its safetensors header is malformed", path); }
 
+  int addMember(const formats::SafetensorsEntry &entry) {
+    const auto &[name, dtype, shape, begin, end] = entry;
     const State *state = stateCalled(name);
     if (!state)
       return fail(model, fileFailed, "%: '%' is in the file, but not in the model", path, name);
@@ -142,12 +115,14 @@ private:
     if (!fits)
       return fail(model, fileFailed, "%: '%' is %[%] in the file, but %[%] in the model", path, name, dtype, shape,
                   safetensorsName(tensor.dtype), tensor.shape);
-    if (range[1] > bytes + size - data)
+    if (end > bytes + size - data)
       return fail(model, fileFailed, "%: it is cut short", path);
     for (int64_t i = 0; i < count; ++i)
-      header.expect(members[i].state != state || !isSameText(members[i].name, name));
-    if (header.expect(range[1] - range[0] == tensor.bytes()) && !header.isBroken())
-      members[count++] = {name, data + range[0], data + range[1], state};
+      if (members[i].state == state && isSameText(members[i].name, name))
+        return failAsMalformed();
+    if (end - begin != tensor.bytes())
+      return failAsMalformed();
+    members[count++] = {name, data + begin, data + end, state};
     return ok;
   }
 
@@ -204,6 +179,11 @@ bool findOwnFile(char (&path)[2 * system::longestPath]) {
 }
 
 } // namespace
+
+bool isMappedFromFile() {
+  char path[2 * system::longestPath] = "";
+  return findOwnFile(path);
+}
 
 int failOnFile(Model *model, const char *path, const char *action) {
   return fail(model, fileFailed, "%: cannot %: %", path, action, system::strerror(*system::lastError()));

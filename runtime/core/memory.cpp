@@ -23,4 +23,13 @@ Region Region::map(int64_t bytes) {
 
 void Region::unmap() const { system::munmap(mapping, mappedBytes); }
 
+void releasePages(const char *bytes, int64_t count) {
+  // A multiple of every size of page.
+  constexpr int64_t page = 64 << 10;
+  auto address = reinterpret_cast<int64_t>(bytes);
+  int64_t skipped = roundUp(address, page) - address;
+  if (count >= skipped + page)
+    system::madvise(const_cast<char *>(bytes) + skipped, (count - skipped) / page * page, system::adviseNotNeeded);
+}
+
 } // namespace gradc::core

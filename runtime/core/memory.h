@@ -18,4 +18,7 @@ struct Region {
   void unmap() const;
 };
 
+/// Gives back the whole pages among these bytes. Those of a file are read again when needed, and others become zeros.
+void releasePages(const char *bytes, int64_t count);
+
 } // namespace gradc::core

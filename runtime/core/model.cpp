@@ -39,9 +39,16 @@ constexpr int maxThreads = 1024;
 /// The state is all zeros at this point.
 [[gnu::noinline]] int initialize(Model *model, uint64_t seed) {
   char *memory = device::hostState(model, /*own=*/true);
-  for (const State &state : programOf(model).states)
-    if (state.initial.items)
-      (state.initial.size == state.tensor.bytes() ? writeState : fillState)(state, memory, state.initial.items);
+  constexpr int64_t largeState = 16 << 20;
+  Release release = nullptr;
+  if constexpr (system::hosted)
+    release = program.stateBytes >= largeState && isMappedFromFile() ? releasePages : nullptr;
+  for (const State &state : programOf(model).states) {
+    if (state.initial.items && state.initial.size == state.tensor.bytes())
+      writeState(state, memory, state.initial.items, release);
+    else if (state.initial.items)
+      fillState(state, memory, state.initial.items);
+  }
   if (const State *state = findState(model, seedState))
     fillState(*state, memory, &seed);
   return device::initialize(model);
@@ -76,12 +83,6 @@ int share(Model *model, Model *source) {
     __builtin_memcpy(type + 2, tensor.shape.items, tensor.shape.size * sizeof *type);
 }
 
-[[gnu::noinline]] bool isSameText(const char *a, const char *b) {
-  for (; *a && *a == *b; ++a)
-    ++b;
-  return *a == *b;
-}
-
 [[gnu::noinline]] const State *findState(const Model *model, const char *name) {
   for (const State &state : programOf(model).states)
     if (isSameText(state.tensor.name, name))
@@ -100,8 +101,8 @@ int share(Model *model, Model *source) {
   return status;
 }
 
-[[gnu::noinline]] int setState(Model *model, const State &state, const void *data) {
-  writeState(state, device::hostState(model, isOwn(model, state)), data);
+[[gnu::noinline]] int setState(Model *model, const State &state, const void *data, Release release) {
+  writeState(state, device::hostState(model, isOwn(model, state)), data, release);
   return device::store(model, state);
 }
 

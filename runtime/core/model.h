@@ -3,6 +3,7 @@
 
 #include "runtime/core/memory.h"
 #include "runtime/core/message.h"
+#include "runtime/core/state.h"
 
 /// The compiler defines this. It is the program for the best processor.
 extern "C" [[gnu::visibility("hidden")]] const gradc::abi::Program gradc_program;
@@ -44,7 +45,6 @@ inline bool isOwn(const abi::Model *model, const abi::State &state) { return sta
 /// As `gradc_tensor_type` gives it.
 void writeType(const abi::Tensor &tensor, int64_t *type);
 
-bool isSameText(const char *a, const char *b);
 const abi::State *findState(const abi::Model *model, const char *name);
 
 /// Makes a model of `chosen` in memory whose head and state are zeros. With a `source`, it shares that one's weights.
@@ -89,6 +89,6 @@ int copy(abi::Model *model, char *to, const char *from, int64_t bytes);
 
 /// Copy a state tensor out of the model or into it, in PyTorch's layout.
 int getState(abi::Model *model, const abi::State &state, void *data);
-int setState(abi::Model *model, const abi::State &state, const void *data);
+int setState(abi::Model *model, const abi::State &state, const void *data, Release release = nullptr);
 
 } // namespace gradc::core

@@ -5,13 +5,21 @@
 
 namespace gradc::core {
 
-/// `threads` counts the caller. Null if the system refuses the memory or the threads.
-abi::Pool *startPool(int threads, int64_t scratchBytes);
+/// Each job is cut into `shares`, and `threads`, which count the caller and are no more than those, take them. Null if
+/// the system refuses the memory or the threads.
+abi::Pool *startPool(int shares, int threads, int64_t scratchBytes);
 void stopPool(abi::Pool *pool);
 AdaptiveThreading &threadingOf(abi::Pool *pool, int64_t entry);
 
 } // namespace gradc::core
 
+extern "C" {
 /// Does every task of `kernel`, on the frame's pool if it has one.
-extern "C" void gradc_parallel(gradc::abi::Frame *frame, gradc::abi::Kernel kernel, void *const *buffers,
-                               int64_t tasks);
+void gradc_parallel(gradc::abi::Frame *frame, gradc::abi::Kernel kernel, void *const *buffers, int64_t tasks);
+/// The same for a parallel loop whose own kernels have tasks. If `abi::takesStepsInTurn`, the first of its buffers
+/// becomes the pool for those kernels, and otherwise null.
+void gradc_parallel_steps(gradc::abi::Frame *frame, gradc::abi::Kernel kernel, void **buffers, int64_t steps);
+/// For the kernels of such a loop. `pool` may be null.
+void gradc_parallel_on(gradc::abi::Pool *pool, gradc::abi::Kernel kernel, void *const *buffers, char *scratch,
+                       int64_t tasks);
+}

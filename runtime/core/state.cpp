@@ -22,7 +22,9 @@ void copyRow(int64_t size, char *to, int64_t toStep, const char *from, int64_t f
 }
 
 /// Copies to the state if `inward`, and else from it. A `denseStep` of 0 repeats one element.
-[[gnu::noinline]] void copy(const abi::State &state, char *memory, char *dense, int64_t denseStep, bool inward) {
+[[gnu::noinline]] void copy(const abi::State &state, char *memory, char *dense, int64_t denseStep, bool inward, Release release = nullptr) {
+  constexpr int64_t releasedAtOnce = 4 << 20;
+  char *held = dense;
   int64_t size = abi::sizeOf(state.tensor.dtype), elements = state.tensor.elements(), last = state.extents.size - 1;
   int64_t length = last < 0 ? 1 : state.extents[last], step = last < 0 ? 1 : state.strides[last];
   for (int64_t first = 0; first < elements; first += length) {
@@ -32,6 +34,10 @@ void copyRow(int64_t size, char *to, int64_t toStep, const char *from, int64_t f
     char *kept = memory + state.offset + position * size, *given = dense + first * denseStep * size;
     copyRow(size, inward ? kept : given, inward ? step : denseStep, inward ? given : kept, inward ? denseStep : step,
             length);
+    if (char *end = given + length * size; release && (end - held >= releasedAtOnce || first + length == elements)) {
+      release(held, end - held);
+      held = end;
+    }
   }
 }
 
@@ -43,8 +49,8 @@ void readState(const abi::State &state, const char *memory, void *dense) {
   copy(state, bytes(memory), bytes(dense), 1, false);
 }
 
-void writeState(const abi::State &state, char *memory, const void *dense) {
-  copy(state, memory, bytes(dense), 1, true);
+void writeState(const abi::State &state, char *memory, const void *dense, Release release) {
+  copy(state, memory, bytes(dense), 1, true, release);
 }
 
 void fillState(const abi::State &state, char *memory, const void *element) {

@@ -52,7 +52,7 @@ struct Gpu : abi::Model {
 
 constexpr int64_t aligned(int64_t bytes) { return roundUp(bytes, abi::cuda::alignment); }
 
-inline bool isTrainStep(const abi::Entry &entry) { return isSameText(entry.name, "train_step"); }
+inline bool isTrainStep(const abi::Entry &entry) { return abi::isSameText(entry.name, "train_step"); }
 
 /// Does `work(gpu, driver)` in the model's context, and gives the thread its own back. Returns an abi::Status.
 template <typename Work>

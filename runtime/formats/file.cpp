@@ -30,6 +30,38 @@ Bytes Bytes::slice(size_t offset, size_t length) const {
   return {{data, data.get() + offset}, length};
 }
 
+namespace {
+struct Unmapper {
+  size_t offset, size;
+  void operator()(std::byte *mapped) const { munmap(mapped + offset, size); }
+};
+} // namespace
+
+bool isMapped(const std::shared_ptr<const std::byte> &data) { return std::get_deleter<Unmapper>(data) != nullptr; }
+
+void streamMapped(std::string_view mapped, const std::function<void(std::string_view)> &take) {
+  constexpr size_t chunkBytes = 4 << 20;
+  for (size_t start = 0; start < mapped.size(); start += chunkBytes) {
+    std::string_view chunk = mapped.substr(start, chunkBytes);
+    take(chunk);
+    size_t intoPage = reinterpret_cast<uintptr_t>(chunk.data()) % getpagesize();
+    madvise(const_cast<char *>(chunk.data() - intoPage), intoPage + chunk.size(), MADV_DONTNEED);
+  }
+}
+
+Bytes mapFile(const std::string &path, size_t offset, size_t length) {
+  Bytes whole = mapFile(path), part = whole.slice(offset, length);
+  // Many tensors may each map one large file, which must not use up the address space.
+  size_t page = getpagesize(), begin = offset / page * page, end = (offset + length + page - 1) / page * page;
+  auto *mapping = const_cast<std::byte *>(whole.data.get());
+  Unmapper &unmapper = *std::get_deleter<Unmapper>(whole.data);
+  munmap(mapping, begin);
+  if (end < whole.size)
+    munmap(mapping + end, whole.size - end);
+  unmapper = {begin, end - begin};
+  return part;
+}
+
 Bytes mapFile(const std::string &path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -45,7 +77,7 @@ Bytes mapFile(const std::string &path) {
   void *memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (memory == MAP_FAILED)
     failWithErrno("cannot read");
-  return {{static_cast<std::byte *>(memory), [size](std::byte *mapped) { munmap(mapped, size); }}, size};
+  return {{static_cast<std::byte *>(memory), Unmapper{0, size}}, size};
 }
 
 bool hasExtension(std::string_view path, std::string_view extension) {

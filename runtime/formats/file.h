@@ -3,6 +3,8 @@
 
 #include "runtime/formats/array.h"
 
+#include <functional>
+
 namespace gradc::formats {
 
 /// Bytes that keep their storage alive.
@@ -16,6 +18,13 @@ struct Bytes {
 };
 
 Bytes mapFile(const std::string &path);
+/// Maps only that range, and refuses one that passes the end.
+Bytes mapFile(const std::string &path, size_t offset, size_t length);
+/// Whether `data` lies in what `mapFile` gave.
+bool isMapped(const std::shared_ptr<const std::byte> &data);
+/// Goes through bytes of a mapped file, and gives each chunk's memory back afterwards. So a large file never counts
+/// towards the memory of the process. The bytes can be read again.
+void streamMapped(std::string_view mapped, const std::function<void(std::string_view)> &take);
 
 /// Whether `path` ends in `extension`, in either case.
 bool hasExtension(std::string_view path, std::string_view extension);

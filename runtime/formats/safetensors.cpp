@@ -2,6 +2,7 @@
 
 #include "runtime/formats/error.h"
 #include "runtime/formats/json.h"
+#include "runtime/formats/safetensors_header.h"
 #include "runtime/formats/scalar.h"
 
 #include <algorithm>
@@ -9,21 +10,11 @@
 namespace gradc::formats {
 namespace {
 
-constexpr size_t lengthSize = 8;
-constexpr size_t headerLimit = 100'000'000;
-/// An array takes three, so this is far above any model. Each costs the parser a hundred times its size.
+/// An array takes three, so this is far above any model.
 constexpr int64_t bracketLimit = 4'000'000;
-constexpr const char *metadataKey = "__metadata__";
 
 /// Bytes from the start of the data, half-open.
 using Range = std::pair<uint64_t, uint64_t>;
-
-Shape sizesIn(const Json &entry, const std::string &key) {
-  const Json &list = entry.at(key);
-  if (!list.is_array() || !std::ranges::all_of(list, std::mem_fn(&Json::is_number_unsigned)))
-    throw Error("the safetensors header is malformed: '" + key + "' must be a list of whole numbers");
-  return list.get<Shape>();
-}
 
 Array readTensor(const std::string &dtype, const Shape &shape, const Bytes &bytes) {
   auto info = std::ranges::find(elementTable, dtype, &ElementInfo::safetensors);
@@ -34,8 +25,12 @@ Array readTensor(const std::string &dtype, const Shape &shape, const Bytes &byte
   return {info->element, shape, bytes.data};
 }
 
-/// This also finds a name that is used twice: the parser keeps one of them, and the other leaves a gap.
-void checkTiling(std::vector<Range> ranges, size_t dataSize) {
+/// This also finds a name that is used twice: only one of them is kept, and the other leaves a gap.
+void checkTiling(const std::map<std::string, Range> &named, size_t dataSize) {
+  std::vector<Range> ranges;
+  ranges.reserve(named.size() + 1);
+  for (const auto &[name, range] : named)
+    ranges.push_back(range);
   std::ranges::sort(ranges);
   ranges.emplace_back(dataSize, dataSize);
   uint64_t reached = 0;
@@ -46,23 +41,19 @@ void checkTiling(std::vector<Range> ranges, size_t dataSize) {
   }
 }
 
-Archive readMembers(const Json &header, const Bytes &file, size_t dataStart) {
+Archive readMembers(std::string header, const Bytes &file, size_t dataStart) {
   Archive archive;
-  std::vector<Range> ranges;
-  for (const auto &[name, entry] : header.get_ref<const Json::object_t &>()) {
-    if (name == metadataKey) {
-      archive.metadata = entry.is_null() ? Metadata() : entry.get<Metadata>();
-      continue;
-    }
-    Shape offsets = sizesIn(entry, "data_offsets");
-    if (offsets.size() != 2 || offsets[0] < 0 || offsets[0] > offsets[1])
-      throw Error("array '" + name + "': 'data_offsets' is not a range");
-    ranges.emplace_back(offsets[0], offsets[1]);
-    archive.members[name] = [dtype = entry.at("dtype").get<std::string>(), shape = sizesIn(entry, "shape"),
-                             bytes = file.slice(dataStart + offsets[0], offsets[1] - offsets[0])] {
+  std::map<std::string, Range> ranges;
+  auto addMember = [&](const SafetensorsEntry &entry) {
+    ranges[entry.name] = {entry.begin, entry.end};
+    archive.members[entry.name] = [dtype = std::string(entry.dtype), shape = Shape(entry.shape.begin(), entry.shape.end()),
+                                   bytes = file.slice(dataStart + entry.begin, entry.end - entry.begin)] {
       return readTensor(dtype, shape, bytes);
     };
-  }
+  };
+  auto addMetadata = [&](const char *key, const char *value) { archive.metadata[key] = value; };
+  if (const char *fault = readSafetensorsHeader(header.data(), header.data() + header.size(), addMember, addMetadata))
+    throw Error(std::string("the safetensors header is malformed: ") + fault);
   checkTiling(ranges, file.size - dataStart);
   return archive;
 }
@@ -70,19 +61,15 @@ Archive readMembers(const Json &header, const Bytes &file, size_t dataStart) {
 } // namespace
 
 Archive parseSafetensors(const Bytes &file) {
-  if (file.size <= lengthSize || file.text()[lengthSize] != '{' || load<uint64_t>(file.data.get(), 0) > headerLimit)
+  if (file.size <= lengthBytes || file.text()[lengthBytes] != '{' || load<uint64_t>(file.data.get(), 0) > longestHeader)
     throw Error(
         file.text().starts_with("PK")
             ? "this is a zip archive, as torch.save writes, not a safetensors file; use safetensors.torch.save_file"
             : "not a safetensors file");
-  std::string_view text = file.slice(lengthSize, load<uint64_t>(file.data.get(), 0)).text();
+  std::string_view text = file.slice(lengthBytes, load<uint64_t>(file.data.get(), 0)).text();
   if (std::ranges::count(text, '[') + std::ranges::count(text, '{') > bracketLimit)
     throw Error("the safetensors header is past the limit of " + std::to_string(bracketLimit) + " lists and objects");
-  try {
-    return readMembers(Json::parse(text.begin(), text.end()), file, lengthSize + text.size());
-  } catch (const Json::exception &error) {
-    throw Error("the safetensors header is malformed: " + reasonOf(error));
-  }
+  return readMembers(std::string(text), file, lengthBytes + text.size());
 }
 
 void writeSafetensors(AtomicFile &file, const std::vector<NamedArray> &arrays, const Metadata &metadata) {
@@ -105,9 +92,9 @@ void writeSafetensors(AtomicFile &file, const std::vector<NamedArray> &arrays, c
     offset += array.bytes();
   }
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
-  text.append(-text.size() % lengthSize, ' ');
+  text.append(-text.size() % lengthBytes, ' ');
   uint64_t length = text.size();
-  file.write(&length, lengthSize);
+  file.write(&length, lengthBytes);
   file.write(text.data(), length);
   for (const NamedArray &named : ordered)
     file.write(named.array.data.get(), named.array.bytes());

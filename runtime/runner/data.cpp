@@ -58,7 +58,7 @@ Input fromLiteral(const std::string &source, std::string_view json, const abi::T
 Input fromArchive(const Archive &archive, const std::string &key, const abi::Tensor &tensor) {
   if (!archive.contains(key))
     throw Error(archive.path + ": there is no array '" + key + "' (it holds " + listed(archive.names()) + ")" +
-                suggestion(key, archive.names()));
+                didYouMean(key, archive.names()));
   return inputFrom(archive.path, tensor, archive.read(key));
 }
 
@@ -101,7 +101,7 @@ public:
         archives.push_back(formats::openArchive(argument)); // A path may hold an equals sign too.
       } else if (equals != std::string::npos) {
         throw Error("there is no input '" + abbreviated(name) + "' (the inputs are " + listed(names) + ")" +
-                    suggestion(name, names));
+                    didYouMean(name, names));
       } else {
         throw UsageError("'" + abbreviated(argument) +
                          "' is not DATA; write NAME=FILE.npy or NAME=JSON, or give a .npz or .safetensors file");
@@ -133,7 +133,7 @@ public:
       message += "; " + archive.path + " holds " + listed(held);
       keys.insert(keys.end(), held.begin(), held.end());
     }
-    throw Error(message + format(" (%s=FILE:KEY takes one under another name)", name) + suggestion(name, keys));
+    throw Error(message + format(" (%s=FILE:KEY takes one under another name)", name) + didYouMean(name, keys));
   }
 
 private:

@@ -44,7 +44,7 @@ const Command &commandNamed(const std::string &name) {
       return command;
     names.emplace_back(command.name);
   }
-  throw UsageError("unknown command '" + name + "' (the commands are " + join(names) + ")" + suggestion(name, names));
+  throw UsageError("unknown command '" + name + "' (the commands are " + join(names) + ")" + didYouMean(name, names));
 }
 
 void dispatch(int argc, char **argv) {

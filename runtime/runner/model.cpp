@@ -31,7 +31,7 @@ const abi::Entry &findEntry(const std::optional<std::string> &name) {
     throw Error(message + "; it needs a graph with a \"loss\"");
   if (wanted == "apply" || wanted == "train_step")
     throw Error(message + R"(; it needs a graph with a "loss" and an "optimizer")");
-  throw UsageError(message + suggestion(wanted, present));
+  throw UsageError(message + didYouMean(wanted, present));
 }
 
 Model::Model(const Options &options) {
@@ -39,7 +39,7 @@ Model::Model(const Options &options) {
   int status = gradc_create(&created);
   handle.reset(created);
   check(status);
-  check(gradc_set_threads(handle.get(), options.threads));
+  setThreads(options.threads);
   if (uint64_t seed = options.seed.value_or(0); seed != 0)
     check(gradc_reset(handle.get(), seed));
 }

@@ -39,6 +39,7 @@ public:
   Array get(const abi::Tensor &state) const;
   /// `value` has the state's own dtype and shape.
   void set(const abi::Tensor &state, const Array &value);
+  void setThreads(int threads) { check(gradc_set_threads(handle.get(), threads)); }
   void setLearningRate(double rate) { check(gradc_set_learning_rate(handle.get(), rate)); }
 
 private:

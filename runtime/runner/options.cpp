@@ -119,7 +119,7 @@ void store(const Command &command, const Flag &flag, const char *value, Options 
   for (const Flag &flag : flags)
     if (takes(command, flag))
       known.push_back(std::string("--") + flag.name);
-  throw UsageError("unknown option '" + spelling + "'" + suggestion(spelling.substr(0, spelling.find('=')), known));
+  throw UsageError("unknown option '" + spelling + "'" + didYouMean(spelling.substr(0, spelling.find('=')), known));
 }
 
 void requireOneCheck(const Options &options) {

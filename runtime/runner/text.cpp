@@ -4,29 +4,10 @@
 #include "runtime/formats/literal.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdarg>
 #include <cstdio>
-#include <numeric>
 
 namespace gradc::runner {
-namespace {
-
-/// The edits that turn one word into the other, ignoring case.
-size_t editDistance(const std::string &from, const std::string &to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (unsigned char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      bool differs = std::tolower(letter) != std::tolower(static_cast<unsigned char>(to[i - 1]));
-      diagonal = std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + differs}));
-    }
-  }
-  return row.back();
-}
-
-} // namespace
 
 std::string format(const char *pattern, ...) { // NOLINT(modernize-avoid-variadic-functions): it wraps vsnprintf
   va_list measured, written;
@@ -70,15 +51,6 @@ std::string bytesText(double bytes) {
     bytes /= 1024;
   }
   return format("%.3g GiB", bytes);
-}
-
-std::string suggestion(const std::string &word, const Strings &candidates) {
-  auto nearest =
-      std::ranges::min_element(candidates, {}, [&](const std::string &to) { return editDistance(word, to); });
-  if (nearest == candidates.end())
-    return "";
-  size_t distance = editDistance(word, *nearest), length = std::max(word.size(), nearest->size());
-  return distance < length && distance <= std::max<size_t>(2, length / 3) ? "; did you mean '" + *nearest + "'?" : "";
 }
 
 std::string jsonObject(const Members &members) {

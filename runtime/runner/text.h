@@ -1,11 +1,15 @@
 // Small pieces of text that the commands share.
 #pragma once
 
+#include "runtime/formats/spelling.h"
+
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace gradc::runner {
+
+using formats::didYouMean;
 
 using Strings = std::vector<std::string>;
 using Members = std::vector<std::pair<std::string, std::string>>;
@@ -18,8 +22,6 @@ std::string counted(int64_t count, const std::string &noun);
 std::string durationText(double seconds);
 /// `512 B`, `1.5 MiB`
 std::string bytesText(double bytes);
-/// `; did you mean 'x'?` for the nearest of `candidates`, or nothing if none is near.
-std::string suggestion(const std::string &word, const Strings &candidates);
 
 /// The values and items are JSON text already.
 std::string jsonObject(const Members &members);

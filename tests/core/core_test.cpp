@@ -122,6 +122,41 @@ TEST_F(Core, EveryTaskRunsOnceAtAnyThreadCount) {
   }
 }
 
+// A model starts no more threads than it has processors, so only the pool itself can be given these.
+TEST(Pool, EveryTaskRunsOnceOnManyThreads) {
+  for (auto [shares, threads] : {std::pair(3, 3), {9, 9}, {20, 20}, {20, 3}, {64, 5}}) {
+    Pool *pool = gradc::core::startPool(shares, threads, scratchBytes);
+    alignas(64) char scratch[scratchBytes];
+    std::vector<int64_t> counters(1000), expected(1000);
+    void *buffers[] = {counters.data()};
+    // The number of shares changes from job to job.
+    for (int round = 0; round < 20; ++round) {
+      for (int64_t tasks : {2, 1000, 9, 17, 3, 64, 8, 65}) {
+        gradc_parallel_on(pool, countTasks, buffers, scratch, tasks);
+        std::for_each_n(expected.begin(), tasks, [](int64_t &count) { ++count; });
+        ASSERT_EQ(counters, expected) << shares << " shares, " << threads << " threads, " << tasks << " tasks";
+      }
+    }
+    gradc::core::stopPool(pool);
+  }
+}
+
+TEST(Pool, ALoopOfFewStepsSharesOutItsKernels) {
+  Pool *pool = gradc::core::startPool(8, 2, 0);
+  Frame frame{.pool = pool};
+  for (auto [steps, inner] : {std::pair<int64_t, void *>(4, pool), {5, nullptr}}) {
+    std::atomic<int64_t> done = 0;
+    void *buffers[] = {&done, &done};
+    Kernel kernel = [](void *const *shared, char *, int64_t begin, int64_t end) {
+      *static_cast<std::atomic<int64_t> *>(shared[1]) += end - begin;
+    };
+    gradc_parallel_steps(&frame, kernel, buffers, steps);
+    EXPECT_EQ(buffers[0], inner);
+    EXPECT_EQ(done, steps);
+  }
+  gradc::core::stopPool(pool);
+}
+
 TEST_F(Core, ASleepingWorkerIsWoken) {
   ASSERT_EQ(gradc_set_threads(model, 2), ok);
   for (int round = 0; round < 3; ++round) {
@@ -145,7 +180,7 @@ TEST(Pool, WorkersFollowTheCallersFloatingPointMode) {
     static_cast<float *>(shared[1])[task] = smallest / 2;
     static_cast<float *>(shared[2])[task] = one + smallest;
   };
-  Pool *pool = gradc::core::startPool(2, 0);
+  Pool *pool = gradc::core::startPool(2, 2, 0);
   uint64_t usual = gradc::core::floatMode();
   for (auto [flushes, roundsUp] : {std::pair(false, false), {true, false}, {false, true}, {false, false}}) {
     std::atomic<int> arrived = 0;

@@ -26,7 +26,7 @@ target_link_libraries(gradc_fuzz_graphs PRIVATE gradc_fuzzer gradc_fuzzed_format
 
 add_executable(gradc_replay_library library.cpp)
 target_link_libraries(gradc_replay_library PRIVATE gradc_fuzzer gradc_core_objects -fsanitize=fuzzer)
-set(core_readers json_scanner.cpp load.cpp message.cpp state.cpp)
+set(core_readers ../formats/json_scanner.cpp load.cpp message.cpp state.cpp)
 list(TRANSFORM core_readers PREPEND ${PROJECT_SOURCE_DIR}/runtime/core/)
 add_executable(gradc_fuzz_library EXCLUDE_FROM_ALL library.cpp ${core_readers})
 target_compile_options(gradc_fuzz_library PRIVATE ${instrumented})

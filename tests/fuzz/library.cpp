@@ -29,6 +29,7 @@ gradc::core::Region gradc::core::Region::map(int64_t bytes) {
   return {static_cast<char *>(std::memset(start, 0, bytes))};
 }
 void gradc::core::Region::unmap() const { std::free(start); }
+void gradc::core::releasePages(const char *, int64_t) {}
 
 const std::map<std::string, gradc::fuzz::Reader> &gradc::fuzz::readers() {
   static const std::map<std::string, Reader> all = {{"load", {".safetensors", [](const std::string &path) {

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from support.commands import call, node, result, write_graph
-from support.processors import INSTRUCTION_SETS
+from support.processors import INSTRUCTION_SETS, MULTIPLIES_IN_BF16
 from support.programs import Program, declared, evaluate
 
 GPU = ("--target", "cuda")
@@ -298,6 +298,12 @@ def test_offsets_past_two_to_the_31(gradc, tmp_path):
     assert program(data)["y"].tolist() == [0, 77, 42]
 
 
+def assert_rounded_to_bfloat16(result, exact, name):
+    """Each factor keeps eight bits, where the processor has the instructions, and otherwise all of them."""
+    error = np.linalg.norm(result - exact) / np.linalg.norm(exact)
+    assert 2**-12 < error < 2**-7 if MULTIPLIES_IN_BF16 else error < 2**-18, (name, error)
+
+
 def test_contractions_in_bfloat16(gradc, tmp_path):
     shapes = {
         "a": (70, 2630),
@@ -308,13 +314,12 @@ def test_contractions_in_bfloat16(gradc, tmp_path):
         "w": (20, 18, 3, 3),
     }
     data = normal(0, **shapes)
-    products = {"plain": ("mk,kn->mn", "a", "b"), "turned": ("km,nk->mn", "at", "bt")}
+    products = {"plain": ("mk,kn->mn", "a", "b"), "transposed": ("km,nk->mn", "at", "bt")}
     nodes = [node(name, "einsum", equation, operands) for name, (equation, *operands) in products.items()]
     nodes += [node("image", "conv2d", "x", "w"), node(["dx", "dw"], "grad", "image", ["x", "w"], "image")]
     rounded = evaluate(gradc, tmp_path / "rounded", data, nodes, "--precision", "bf16")
     for name, exact in evaluate(gradc, tmp_path / "exact", data, nodes).items():
-        # Each factor keeps eight bits.
-        assert np.linalg.norm(rounded[name] - exact) < 2**-7 * np.linalg.norm(exact), name
+        assert_rounded_to_bfloat16(rounded[name], exact, name)
 
 
 def test_weights_kept_in_bfloat16(gradc, tmp_path):
@@ -327,7 +332,7 @@ def test_weights_kept_in_bfloat16(gradc, tmp_path):
     }
     results = Program(gradc, tmp_path / "rounded", graph, "--precision", "bf16")(data)
     for name, exact in {"y": data["x"] @ data["w"].T, "z": data["w"] @ data["row"]}.items():
-        assert np.linalg.norm(results[name] - exact) < 2**-7 * np.linalg.norm(exact), name
+        assert_rounded_to_bfloat16(results[name], exact, name)
 
 
 def test_what_is_derived_from_weights_follows_them(gradc, tmp_path):
@@ -360,6 +365,6 @@ def test_what_is_derived_from_weights_follows_them(gradc, tmp_path):
 
 def test_a_large_transpose_is_turned_in_registers(gradc, tmp_path, cpu):
     data = normal(0, x=(3, 200, 150))
-    turned = evaluate(gradc, tmp_path / "turned", data, [node("y", "transpose", "x", 1, 2)], *cpu)["y"]
+    turned = evaluate(gradc, tmp_path / "transposed", data, [node("y", "transpose", "x", 1, 2)], *cpu)["y"]
     np.testing.assert_array_equal(turned, data["x"].swapaxes(1, 2))
     assert "shufflevector" in call(gradc, "inspect", tmp_path / "turned.json", "--stage", "loops").stdout

@@ -1,6 +1,6 @@
 // RUN: gradc-opt --fuse --layout --split-input-file %s | FileCheck %s
 
-// CHECK: graph.state parameter @w {{.*}}#kernel.layout<order = [1, 0], panel = 64>
+// CHECK: graph.state parameter @w {{.*}}<order = [1, 0], panel = 64>
 // CHECK: kernel.nest [8, 128] {{.*}}vector_axis = 1 : i64
 graph.state parameter @w : tensor<128x32xf32>
 graph.entry "linear" ["x"] -> ["y"] {
@@ -14,8 +14,8 @@ graph.entry "linear" ["x"] -> ["y"] {
 
 // Channels go last for the convolution, and the pooling after it follows. The output stays row-major.
 // CHECK: graph.state parameter @filters
-// CHECK: kernel.nest [2, 32, 10] {{.*}}#kernel.layout<order = [0, 2, 1]>{{.*}}vector_axis = 1 : i64
-// CHECK: kernel.nest [2, 32, 5, 2] {{.*}}#kernel.layout<order = [0, 2, 1]>
+// CHECK: kernel.nest [2, 32, 10] {{.*}}<order = [0, 2, 1]>{{.*}}vector_axis = 1 : i64
+// CHECK: kernel.nest [2, 32, 5, 2] {{.*}}<order = [0, 2, 1]>
 // CHECK: kernel.nest
 // CHECK-NOT: order
 graph.state parameter @filters : tensor<32x16x3xf32>

@@ -34,8 +34,9 @@ graph.entry "rows_stay_whole" ["x"] -> ["y"] {
 
 // -----
 
+// The result is a single tile, so each of 64 cores gets a part of the sum.
 // CHECK-LABEL: "long_product"
-// CHECK: %[[PARTS:.*]] = graph.contract "akm,akn->amn" {{.*}} -> tensor<16x8x8xf32>
+// CHECK: %[[PARTS:.*]] = graph.contract "akm,akn->amn" {{.*}} -> tensor<64x8x8xf32>
 // CHECK: graph.reduce add %[[PARTS]] [0]
 graph.entry "long_product" ["a", "b"] -> ["y"] {
 ^bb0(%a: tensor<65536x8xf32>, %b: tensor<65536x8xf32>):

@@ -9,6 +9,7 @@
 #include "runtime/formats/convert.h"
 #include "runtime/formats/error.h"
 #include "runtime/formats/state_dict.h"
+#include "ir/graph/mapped_elements.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -18,6 +19,9 @@ namespace gradc {
 
 Tensor constantOf(const formats::Array &array, DType dtype) {
   RankedTensorType type = prim::tensorType(array.shape, dtype);
+  if (array.element == formats::elementOf(dtype))
+    if (ElementsAttr mapped = mappedElements(type, {array.data, static_cast<size_t>(array.bytes())}))
+      return build<MappedOp>(mapped).getResult();
   formats::Array converted = formats::convert(array, dtype);
   const void *data = converted.data.get();
   size_t bytes = converted.bytes();
@@ -60,7 +64,7 @@ llvm::StringSet<> loadWeights(Graph &graph, const std::string &path) {
 static void startFrom(formats::Archive &archive, const std::string &path, StateOp state) {
   auto type = cast<RankedTensorType>(state.getType());
   Tensor start = readState(archive, path, state.getSymName().str(), prim::full(type.getShape(), 0, dtypeOf(type)));
-  state.setInitialAttr(start.value().getDefiningOp<ConstantOp>().getValue());
+  state.setInitialAttr(knownElements(start));
 }
 
 void loadOptimizerState(ModuleOp graph, const std::string &path) {

@@ -1,6 +1,7 @@
 #include "compiler/import/onnx/initializers.h"
 
 #include "ir/builder/spelling.h"
+#include "ir/graph/mapped_elements.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -54,12 +55,12 @@ private:
 
 /// Whether `constant` is several copies of one slice along `dim`.
 bool repeatsAlong(Tensor constant, int64_t dim) {
-  DenseElementsAttr elements = constant.value().getDefiningOp<ConstantOp>().getValue();
-  if (constant.size(dim) == 1 || elements.isSplat())
+  ElementsAttr elements = knownElements(constant);
+  if (constant.size(dim) == 1 || isa<SplatElementsAttr>(elements))
     return constant.size(dim) > 1;
   size_t slice = product(shapeOf(constant.value()).drop_front(dim + 1)) * abi::sizeOf(constant.dtype());
   size_t block = slice * constant.size(dim);
-  for (ArrayRef<char> rest = elements.getRawData(); !rest.empty(); rest = rest.drop_front(block))
+  for (ArrayRef<char> rest = rawBytesOf(elements); !rest.empty(); rest = rest.drop_front(block))
     if (rest.take_front(block - slice) != rest.slice(slice, block - slice))
       return false;
   return true;
@@ -67,7 +68,7 @@ bool repeatsAlong(Tensor constant, int64_t dim) {
 
 /// Whether a tenth or more of a float constant is zeros, but not all.
 bool isMasked(Tensor constant) {
-  DenseElementsAttr elements = constant.value().getDefiningOp<ConstantOp>().getValue();
+  DenseElementsAttr elements = inMemory(knownElements(constant));
   auto isZero = [](const llvm::APFloat &number) { return number.isZero(); };
   return !elements.isSplat() && 10 * llvm::count_if(elements.getValues<llvm::APFloat>(), isZero) >= constant.numel();
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/import/json/graph_file.h"
 #include "compiler/import/onnx/importer.h"
+#include "compiler/import/onnx/large_tensors.h"
 #include "compiler/import/onnx/training.h"
 #include "ir/builder/spelling.h"
 #include "runtime/formats/error.h"
@@ -9,6 +10,7 @@
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 
 using llvm::StringRef;
 
@@ -33,7 +35,7 @@ onnx::ModelProto parse(StringRef path) {
   if (file.text().starts_with("version https://git-lfs"))
     fail("this is a Git LFS pointer, and not the model; fetch that with 'git lfs pull'");
   onnx::ModelProto model;
-  if (!model.ParseFromArray(file.data.get(), static_cast<int>(file.size)) || !model.has_graph())
+  if (!model.ParseFromString(withLargeTensorsLeftOut(file.text(), llvm::sys::path::filename(path).str())) || !model.has_graph())
     fail("this is not an ONNX model, or it is cut short or damaged");
   return model;
 }

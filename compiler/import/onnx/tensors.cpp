@@ -51,7 +51,7 @@ formats::Bytes externalBytes(const TensorProto &tensor, StringRef modelPath, uin
   fs::path file = confined(modelPath, location);
   Dependencies::add(fs::path(modelPath.str()).parent_path() / location);
   try {
-    return formats::mapFile(file).slice(offset, length);
+    return formats::mapFile(file, offset, length);
   } catch (const formats::Error &error) {
     fail("its data file '{0}': {1}", printable(location), error.what());
   }
@@ -117,7 +117,8 @@ Tensor readTensor(const TensorProto &tensor, StringRef modelPath) {
          bytes.size());
   if (needed == 0)
     return prim::full(shape, 0, dtype);
-  return constantOf(formats::viewOf(formats::elementOf(dtype), shape, bytes.data()), dtype);
+  formats::Element element = formats::elementOf(dtype);
+  return constantOf(mapped.data ? formats::Array{element, shape, mapped.data} : formats::viewOf(element, shape, bytes.data()), dtype);
 }
 
 std::string printable(StringRef name) {

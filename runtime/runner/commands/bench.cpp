@@ -65,7 +65,7 @@ void bench(const Options &options) {
 
   std::optional<Profile> profile;
   if (profiles)
-    profile.emplace(call, options.threads);
+    profile.emplace(model, call, options.threads);
   if (options.trace)
     formats::writeText(*options.trace, profile->trace());
   if (options.json) {

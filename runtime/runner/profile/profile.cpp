@@ -5,13 +5,46 @@
 #include "runtime/formats/literal.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gradc::runner {
 
 using formats::quoteJson;
 
-Profile::Profile(Call &call, int threads)
-    : recording(record(call)), rows(rowsOf(recording)), machine(measureMachine(rows, threads)) {}
+constexpr int64_t boundedCores[] = {4, 16, 64};
+
+Profile::Profile(Model &model, Call &call, int threads)
+    : recording(record(call, /*seconds=*/1)), rows(rowsOf(recording)), machine(measureMachine(rows, threads)),
+      onOneThread(rows) {
+  if (machine.threads > 1) {
+    model.setThreads(1);
+    onOneThread = rowsOf(record(call, /*seconds=*/0.25));
+  }
+}
+
+double Profile::shareLeft(const Row &row, int64_t cores) const {
+  auto largestShare = [&](int64_t tasks) { return std::ceil(1.0 * tasks / cores) / tasks; };
+  const formats::Json facts = formats::Json::parse(row.facts);
+  if (!facts.contains("within") || !abi::takesStepsInTurn(row.tasks, cores))
+    return largestShare(row.tasks);
+  // A loop's kernels are not timed apart, so they divide its time as their limits do.
+  double all = 0, left = 0;
+  for (const formats::Json &kernel : facts["within"]) {
+    double seconds = limitSeconds({.runs = 1, .flops = kernel[0], .slots = row.slots, .bytes = kernel[1]});
+    all += seconds;
+    left += seconds * largestShare(kernel[2]);
+  }
+  return all > 0 ? left / all : 1;
+}
+
+double Profile::speedupBound(int64_t cores) const {
+  double all = 0, left = 0;
+  for (const Row &row : onOneThread) {
+    all += row.seconds;
+    left += row.seconds * shareLeft(row, cores);
+  }
+  return all > 0 ? all / left : 1;
+}
 
 std::vector<Profile::Row> Profile::rowsOf(const Recording &recording) {
   std::vector<Row> rows;
@@ -54,13 +87,16 @@ std::string Profile::table() const {
   if (!rows.empty())
     text += figures("all", seconds, limit, flops, bytes);
 
-  Strings memory;
+  Strings memory, bounds;
+  for (int64_t cores : boundedCores)
+    bounds.push_back(format("%.1f on %ld cores", speedupBound(cores), cores));
   for (auto [size, rate] : machine.bandwidths)
     memory.push_back(format("%.0f at %s", rate / 1e9, bytesText(size).c_str()));
   return text +
-         format("\n\nEach time is the mean of the middle half of %s.\nThe limits, on %s: %.0f GFLOP/s; GB/s: %s.",
+         format("\n\nEach time is the mean of the middle half of %s.\nThe limits, on %s: %.0f GFLOP/s; GB/s: %s.\n"
+ "The tasks bound the speed-up over one thread at %s. That is a bound, not a measurement.",
                 counted(recording.calls, "call").c_str(), counted(machine.threads, "thread").c_str(),
-                machine.flops / 1e9, join(memory).c_str());
+                machine.flops / 1e9, join(memory).c_str(), join(bounds).c_str());
 }
 
 Members Profile::json() const {
@@ -69,6 +105,7 @@ Members Profile::json() const {
     memory.push_back(jsonObject({{"bytes", jsonNumber(size)}, {"gb_per_second", jsonNumber(rate / 1e9)}}));
   for (const Row &row : rows) {
     formats::Json kernel = formats::Json::parse(row.facts);
+    kernel.erase("within");
     kernel["seconds"] = row.seconds;
     kernel["gflops"] = row.runs * row.flops / row.seconds / 1e9;
     kernel["gb_per_second"] = row.runs * row.bytes / row.seconds / 1e9;
@@ -76,9 +113,13 @@ Members Profile::json() const {
     kernel["bound"] = boundOf(row);
     kernels.push_back(kernel.dump());
   }
+  Members bounds;
+  for (int64_t cores : boundedCores)
+    bounds.emplace_back(std::to_string(cores), jsonNumber(speedupBound(cores)));
   return {{"limits", jsonObject({{"threads", std::to_string(machine.threads)},
                                  {"gflops", jsonNumber(machine.flops / 1e9)},
                                  {"memory", jsonList(memory)}})},
+          {"speedup_bounds", jsonObject(bounds)},
           {"kernels", jsonList(kernels)}};
 }
 

@@ -8,8 +8,8 @@ namespace gradc::runner {
 
 class Profile {
 public:
-  /// Measures the call, which is warm already, and then the machine.
-  Profile(Call &call, int threads);
+  /// Measures the call, which is warm already, and then the machine. It leaves `model` with one thread.
+  Profile(Model &model, Call &call, int threads);
 
   std::string table() const;
   Members json() const;
@@ -34,9 +34,15 @@ private:
   double limitSeconds(const Row &row) const { return std::max(arithmeticSeconds(row), memorySeconds(row)); }
   const char *boundOf(const Row &row) const { return arithmeticSeconds(row) > memorySeconds(row) ? "flops" : "memory"; }
 
+  /// The share of a row's time that is left on `cores` cores, if they synchronise for free.
+  double shareLeft(const Row &row, int64_t cores) const;
+  /// From the kernels' times on one thread, and their tasks.
+  double speedupBound(int64_t cores) const;
+
   Recording recording;
   std::vector<Row> rows;
   Roofline machine;
+  std::vector<Row> onOneThread;
 };
 
 } // namespace gradc::runner

@@ -9,7 +9,6 @@
 namespace gradc::runner {
 namespace {
 
-constexpr double recordSeconds = 1;
 constexpr int64_t fewestCalls = 3, mostCalls = 20'000;
 
 struct Event {
@@ -49,7 +48,7 @@ void probeCall(Call &call) {
 
 } // namespace
 
-Recording record(Call &call) {
+Recording record(Call &call, double seconds) {
   Recording recording;
   // Every call runs the same kernels in the same order.
   probeCall(call);
@@ -67,7 +66,7 @@ Recording record(Call &call) {
   double cost = costOfProbe();
   std::vector<std::vector<double>> samples(places.size());
   for (Stopwatch stopwatch;
-       recording.calls < fewestCalls || (stopwatch.seconds() < recordSeconds && recording.calls < mostCalls);
+       recording.calls < fewestCalls || (stopwatch.seconds() < seconds && recording.calls < mostCalls);
        ++recording.calls) {
     probeCall(call);
     for (std::vector<double> &times : samples)

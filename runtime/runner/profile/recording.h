@@ -28,6 +28,6 @@ struct Recording {
   int64_t calls = 0;
 };
 
-Recording record(Call &call);
+Recording record(Call &call, double seconds);
 
 } // namespace gradc::runner

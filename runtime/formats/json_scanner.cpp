@@ -1,6 +1,6 @@
-#include "runtime/core/json_scanner.h"
+#include "runtime/formats/json_scanner.h"
 
-namespace gradc::core {
+namespace gradc::formats {
 namespace {
 
 /// That of the reference reader of safetensors.
@@ -152,4 +152,4 @@ void JsonScanner::skipValue(int depth) {
   }
 }
 
-} // namespace gradc::core
+} // namespace gradc::formats

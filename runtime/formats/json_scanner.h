@@ -3,7 +3,7 @@
 
 #include "runtime/abi/abi.h"
 
-namespace gradc::core {
+namespace gradc::formats {
 
 /// After a fault it finds only the end of the text, so callers need ask `isBroken` just once.
 class JsonScanner {
@@ -52,4 +52,4 @@ private:
   bool broken = false;
 };
 
-} // namespace gradc::core
+} // namespace gradc::formats
