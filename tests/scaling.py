@@ -42,6 +42,12 @@ def weights(gradc, times):
     return gradc, "compile", "g.json", "-o", "g"
 
 
+def running(gradc, times):
+    """The executable that holds those weights."""
+    subprocess.run(weights(gradc, times), check=True)
+    return "./g", "run", "ids=[0, 1, 2, 3, 4, 5, 6, 7]"
+
+
 def data(gradc, times, order="C", save=np.savez):
     """An epoch of 60,000 images, as in Fashion-MNIST."""
     random, rows = np.random.default_rng(0), 60_000 * times
@@ -71,7 +77,7 @@ def measure(command):
 
 
 def main():
-    cases = {case.__name__: case for case in (graph, weights, data, fortran_data)}
+    cases = {case.__name__: case for case in (graph, weights, running, data, fortran_data)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gradc", type=Path, default=EXAMPLES.parent / "build/bin/gradc")
     parser.add_argument("cases", nargs="*", default=cases, metavar="CASE", help=", ".join(cases))

@@ -30,6 +30,13 @@ LLVM::LLVMFuncOp Functions::addKernel(Location location, TypeRange parameters) {
   return add(location, name, parameters);
 }
 
+LLVM::GlobalOp Functions::addBytes(Location location, const Twine &prefix, StringRef bytes, int alignment) {
+  OpBuilder start = OpBuilder::atBlockBegin(module->getBody());
+  return LLVM::GlobalOp::create(start, location, LLVM::LLVMArrayType::get(start.getI8Type(), bytes.size()),
+                                /*isConstant=*/true, LLVM::Linkage::Private, (prefix + Twine(constants++)).str(),
+                                start.getStringAttr(bytes), alignment);
+}
+
 LLVM::LLVMFuncOp Functions::share(LLVM::LLVMFuncOp kernel) {
   llvm::hash_code hash{};
   kernel.getBody().walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {

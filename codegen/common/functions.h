@@ -18,12 +18,14 @@ public:
   mlir::LLVM::LLVMFuncOp addKernel(mlir::Location location, mlir::TypeRange parameters);
   /// The finished `kernel`, or an earlier one with the same code, which then replaces it.
   mlir::LLVM::LLVMFuncOp share(mlir::LLVM::LLVMFuncOp kernel);
+  /// A constant, whose name is `prefix` and a number.
+  mlir::LLVM::GlobalOp addBytes(mlir::Location location, const llvm::Twine &prefix, llvm::StringRef bytes, int alignment);
 
   mlir::OwningOpRef<mlir::ModuleOp> module;
 
 private:
   std::map<size_t, llvm::SmallVector<mlir::LLVM::LLVMFuncOp>> byHash;
-  int kernels = 0;
+  int kernels = 0, constants = 0;
 };
 
 } // namespace gradc

@@ -7,7 +7,7 @@ namespace gradc {
 
 /// The runtime core's functions that share out tasks. runtime/core/pool.h declares them.
 constexpr const char *parallelFunction = "gradc_parallel", *parallelStepsFunction = "gradc_parallel_steps",
-                     *parallelOnFunction = "gradc_parallel_on";
+                     *parallelOnFunction = "gradc_parallel_on", *parallelTableFunction = "gradc_parallel_table";
 
 /// The function that has the type of `abi::Entry::run`.
 inline std::string entryFunction(llvm::StringRef entry) { return ("entry." + entry).str(); }

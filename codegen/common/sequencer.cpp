@@ -120,33 +120,40 @@ void EntrySequencer::emitApart(function_ref<void()> emit) {
 }
 
 Value EntrySequencer::place(const Buffer &buffer) {
+  auto [tensor, table, base, offset] = locate(buffer);
+  if (tensor)
+    return b.load(b.item(tensors, *tensor), b.pointerType());
+  return table ? placeTable(table) : base ? b.bytesAfter(base, offset) : placeFailure();
+}
+
+EntrySequencer::Address EntrySequencer::locate(const Buffer &buffer) {
   if (auto found = places.find(buffer.tensor); found != places.end())
-    return b.load(b.item(tensors, found->second), b.pointerType());
+    return {.tensor = found->second};
   if (buffer.inArena)
-    return b.bytesAfter(arena, *buffer.inArena);
+    return {.base = arena, .offset = *buffer.inArena};
   if (buffer.state) {
     auto declaration = emission.symbols.lookup<StateOp>(buffer.state.getAttr());
     int64_t offset = offsetOf(declaration);
     bool own = offset < ownBytes(declaration->getParentOfType<ModuleOp>());
-    return b.bytesAfter(own ? state : weights, offset);
+    return {.base = own ? state : weights, .offset = offset};
   }
   if (!buffer.tensor)
-    return placeFailure();
+    return {};
   if (auto read = buffer.tensor.getDefiningOp<ReadOp>())
-    return place({.state = read.getStateAttr()});
+    return locate({.state = read.getStateAttr()});
   if (auto constant = buffer.tensor.getDefiningOp<ConstantOp>())
-    return placeTable(constant.getValue());
+    return {.table = constant.getValue()};
   // An empty tensor has no place, and needs none.
-  return place({.inArena = arenaOffset(cast<OpResult>(buffer.tensor)).value_or(0)});
+  return locate({.inArena = arenaOffset(cast<OpResult>(buffer.tensor)).value_or(0)});
 }
 
-Value PointerList::fill(LoopBuilder &b, ValueRange pointers) {
-  if (!list || size < pointers.size()) {
+Value PointerList::fill(LoopBuilder &b, ValueRange pointers, size_t room) {
+  if (!list || size < pointers.size() + room) {
     OpBuilder::InsertionGuard guard(b);
     Operation *user = b.getBlock()->getParentOp();
     auto function = isa<LLVM::LLVMFuncOp>(user) ? user : user->getParentOfType<LLVM::LLVMFuncOp>();
     b.setInsertionPointToStart(&function->getRegion(0).front());
-    size = llvm::PowerOf2Ceil(pointers.size() + 16);
+    size = llvm::PowerOf2Ceil(pointers.size() + room + 16);
     list = LLVM::AllocaOp::create(b, b.pointerType(), b.pointerType(), b.integer(size));
   }
   for (auto [number, pointer] : llvm::enumerate(pointers))

@@ -68,28 +68,37 @@ protected:
   virtual mlir::Value placeFailure() = 0;
   virtual mlir::Value placeTable(mlir::DenseElementsAttr table) = 0;
   mlir::Value place(const Buffer &buffer) final;
+  /// Where a buffer is: in one of the entry point's tensors, in a table, or else at an offset from a pointer.
+  struct Address {
+    std::optional<int64_t> tensor;
+    mlir::DenseElementsAttr table;
+    /// Null for the number of the check that failed.
+    mlir::Value base;
+    int64_t offset = 0;
+  };
+  Address locate(const Buffer &buffer);
   /// Calls a new function, whose body `emit` builds as if it went on with this one.
   void emitApart(llvm::function_ref<void()> emit);
 
   /// The fields of abi::Frame are as wide on every target as here.
   mlir::Value field(size_t offset) { return b.bytesAfter(frame, offset); }
 
-  mlir::Value frame, state, scratch;
+  mlir::Value frame, tensors, state, scratch;
 
 private:
   mlir::LLVM::LLVMFuncOp define(const llvm::Twine &symbol, llvm::function_ref<void()> emit);
 
-  mlir::Value tensors, weights, arena;
+  mlir::Value weights, arena;
   /// The place in `tensors` of each input and output.
   llvm::DenseMap<mlir::Value, int64_t> places;
   std::string name;
   int64_t parts = 0;
 };
 
-/// Writes `pointers` into a list on the stack of the function that is being built.
+/// Writes `pointers` into a list on the stack of the function that is being built, with `room` for more.
 class PointerList {
 public:
-  mlir::Value fill(LoopBuilder &b, mlir::ValueRange pointers);
+  mlir::Value fill(LoopBuilder &b, mlir::ValueRange pointers, size_t room = 0);
 
 private:
   mlir::LLVM::AllocaOp list;

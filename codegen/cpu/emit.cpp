@@ -1,7 +1,7 @@
-// A function for each distinct kernel, and one for each entry point that calls them in order.
+// A function for each entry point, which calls its kernels in order.
 #include "codegen/cpu/emit.h"
 
-#include "codegen/cpu/kernel.h"
+#include "codegen/cpu/callees.h"
 #include "codegen/cpu/probes.h"
 #include "ir/graph/entries.h"
 #include "ir/kernel/storage.h"
@@ -13,106 +13,11 @@ using namespace mlir;
 namespace gradc::cpu {
 namespace {
 
-/// An abi::Kernel, and what to call it with.
-struct Callee {
-  LLVM::LLVMFuncOp function;
-  std::vector<Buffer> buffers;
-  int64_t tasks, scratchBytes;
-  /// It is a parallel loop that can share out its own kernels, and takes a pool before its buffers.
-  bool nests = false;
-};
-
-/// `emit` fills in the body, given the list of buffers.
-template <typename Emit>
-LLVM::LLVMFuncOp define(Emission &emission, Operation *op, Emit emit) {
-  LoopBuilder &b = emission.b;
-  OpBuilder::InsertionGuard guard(b);
-  b.setLoc(op->getLoc());
-  auto function =
-      emission.host.addKernel(op->getLoc(), {b.pointerType(), b.pointerType(), b.getI64Type(), b.getI64Type()});
-  function.setLinkage(LLVM::Linkage::Internal);
-  function.setNoInline(true);
-  b.setInsertionPointToStart(function.addEntryBlock(b));
-  emit(function.getArgument(0),
-       KernelArguments{{}, function.getArgument(1), function.getArgument(2), function.getArgument(3)});
-  LLVM::ReturnOp::create(b, ValueRange());
-  return emission.host.share(function);
-}
-
-Callee defineKernel(Emission &emission, KernelOp kernel) {
-  LoopBuilder &b = emission.b;
-  Nest nest = emission.nestOf(kernel);
-  Callee callee{.buffers = nest.buffers, .tasks = tasksOf(kernel)};
-  callee.function = define(emission, kernel, [&](Value list, KernelArguments arguments) {
-    for (int64_t number : llvm::seq(nest.buffers.size()))
-      arguments.buffers.push_back(b.load(b.item(list, number), b.pointerType()));
-    Attribute schedule = kernel.getScheduleAttr();
-    callee.scratchBytes = nest.contraction >= 0
-                              ? emitGemm(b, nest, cast<GemmScheduleAttr>(schedule), arguments)
-                              : emitLoopNest(b, std::move(nest), cast<LoopScheduleAttr>(schedule), arguments);
-  });
-  return callee;
-}
-
-void callAlone(LoopBuilder &b, const Callee &callee, Value list, Value scratch) {
-  LLVM::CallOp::create(b, callee.function, ValueRange{list, scratch, b.integer(0), b.integer(callee.tasks)});
-}
-
-/// A kernel whose tasks are the steps of a parallel loop. Each step's arena is in its thread's scratch memory.
-class Steps : public Sequencer {
-public:
-  using Sequencer::Sequencer;
-
-  Callee run(LoopOp loop) {
-    callee.nests = takesStepsInTurn(loop);
-    callee.function = define(emission, loop, [&](Value list, const KernelArguments &arguments) {
-      ownBuffers = list;
-      pool = callee.nests ? b.load(list, b.pointerType()) : nullptr;
-      scratch = b.bytesAfter(arguments.scratch, arenaBytesOf(loop));
-      b.loop(arguments.begin, arguments.end, [&](Value step) { emitStep(loop, step, arguments.scratch); });
-    });
-    callee.tasks = loop.getCount();
-    callee.scratchBytes += arenaBytesOf(loop);
-    return callee;
-  }
-
-private:
-  /// On as many threads as the target has cores.
-  bool takesStepsInTurn(LoopOp loop) const { return abi::takesStepsInTurn(loop.getCount(), b.target.cores); }
-
-  void emitOps(Ops ops) override {
-    for (Operation &op : ops) {
-      if (auto kernel = dyn_cast<KernelOp>(op)) {
-        Callee inner = defineKernel(emission, kernel);
-        callee.scratchBytes = std::max(callee.scratchBytes, inner.scratchBytes);
-        Value buffers = list.fill(b, pointersTo(inner.buffers));
-        if (pool && inner.tasks > 1)
-          LLVM::CallOp::create(b, TypeRange(), parallelOnFunction,
-                               ValueRange{pool, LLVM::AddressOfOp::create(b, inner.function), buffers, scratch,
-                                          b.integer(inner.tasks)});
-        else
-          callAlone(b, inner, buffers, scratch);
-      } else if (auto loop = dyn_cast<LoopOp>(op)) {
-        emitLoop(loop);
-      }
-    }
-  }
-
-  Value place(const Buffer &buffer) override {
-    callee.buffers.push_back(buffer);
-    return b.load(b.item(ownBuffers, callee.nests + callee.buffers.size() - 1), b.pointerType());
-  }
-
-  Callee callee{};
-  Value ownBuffers, scratch, pool;
-  PointerList list;
-};
-
 class Entry : public EntrySequencer {
 public:
-  Entry(Emission &emission, Loops &loops, DenseMap<Attribute, LLVM::GlobalOp> &tables,
+  Entry(Callees &callees, Loops &loops, DenseMap<Attribute, LLVM::GlobalOp> &tables,
         std::optional<Probes> &probes)
-      : EntrySequencer(emission), loops(loops), tables(tables), probes(probes) {}
+      : EntrySequencer(callees.emission), callees(callees), loops(loops), tables(tables), probes(probes) {}
 
 private:
   /// The flag at the start of the state says whether `prepare` has run since anything else did.
@@ -124,7 +29,7 @@ private:
       return b.store(b.integer(entry == prepare), state);
     b.when(b.equals(b.load(state, b.getI64Type()), 0), [&] {
       LLVM::CallOp::create(b, TypeRange(), entryFunction(uniqueName(prepare)),
-                           ValueRange{frame, LLVM::ZeroOp::create(b, b.pointerType())});
+                           ValueRange{frame, null()});
     });
   }
 
@@ -137,63 +42,109 @@ private:
 
   /// The time that LLVM takes grows faster than the length of a function.
   void emitInParts(Ops ops) {
-    constexpr size_t longestPart = 64;
-    std::vector<Block::iterator> starts{ops.begin()};
-    size_t calls = 0;
-    for (Operation &op : ops)
-      if (isa<KernelOp, LoopOp>(op) && calls++ == starts.size() * longestPart)
-        starts.push_back(op.getIterator());
-    if (starts.size() == 1)
+    constexpr size_t longestPart = 64, shortestTable = 256;
+    auto all = llvm::filter_to_vector(llvm::make_pointer_range(ops), llvm::IsaPred<KernelOp, LoopOp>);
+    if (all.size() <= longestPart)
       return emitOps(ops);
-    starts.push_back(ops.end());
-    for (size_t part = 1; part < starts.size(); ++part) {
+    for (ArrayRef<Operation *> rest = all; !rest.empty();) {
+      ArrayRef<Operation *> kernels = rest.take_while(llvm::IsaPred<KernelOp>);
+      bool asTable = kernels.size() >= shortestTable && b.target.cores > 1;
+      ArrayRef<Operation *> part = asTable ? kernels : rest.take_front(longestPart);
       llvm::SaveAndRestore ownList(list, PointerList());
-      emitApart([&] { emitOps({starts[part - 1], starts[part]}); });
+      emitApart([&] { asTable ? emitTable(part) : emitOps({part.front()->getIterator(), ++part.back()->getIterator()}); });
+      rest = rest.drop_front(part.size());
     }
   }
 
   void emitOps(Ops ops) override {
     for (Operation &op : ops) {
       if (auto kernel = dyn_cast<KernelOp>(op))
-        call(op, defineKernel(emission, kernel));
+        call(op, callees.of(kernel));
       else if (auto loop = dyn_cast<LoopOp>(op); loop && loop.getParallel())
-        call(op, Steps(emission).run(loop));
+        call(op, callees.of(loop));
       else if (loop)
         emitLoop(loop);
     }
   }
 
-  void call(Operation &kernel, Callee callee) {
+  /// Notes what the call needs, and returns its facts if there are probes.
+  std::string account(Operation &kernel, Callee callee) {
     loops.functions[&kernel] = callee.function.getSymName();
-    if (probes)
-      probes->announce(&kernel, callee.function.getSymName(), callee.nests);
     loops.scratchBytes = std::max(loops.scratchBytes, callee.scratchBytes);
+    loops.parallel |= isShared(callee);
+    return probes ? Probes::factsOf(&kernel, callee.function.getSymName(), callee.nests) : "";
+  }
+
+  bool isShared(const Callee &callee) const { return callee.nests || (callee.tasks > 1 && b.target.cores > 1); }
+
+  void call(Operation &kernel, const Callee &callee) {
+    if (std::string facts = account(kernel, callee); probes)
+      probes->announce(facts);
     Values pointers = pointersTo(callee.buffers);
     if (callee.nests)
-      pointers.insert(pointers.begin(), LLVM::ZeroOp::create(b, b.pointerType()));
+      pointers.insert(pointers.begin(), null());
     Value buffers = list.fill(b, pointers);
-    if (!callee.nests && (callee.tasks == 1 || b.target.cores == 1))
+    if (!isShared(callee))
       return callAlone(b, callee, buffers, scratch);
-    loops.parallel = true;
     Value function = LLVM::AddressOfOp::create(b, callee.function);
-    LLVM::CallOp::create(b, TypeRange(), callee.nests ? parallelStepsFunction : parallelFunction, ValueRange{frame, function, buffers, b.integer(callee.tasks)});
+    LLVM::CallOp::create(b, TypeRange(), callee.nests ? parallelStepsFunction : parallelFunction,
+                         ValueRange{frame, function, buffers, b.integer(callee.tasks)});
   }
+
+  /// See abi::TableCall.
+  void emitTable(ArrayRef<Operation *> kernels) {
+    Values pointers;
+    DenseMap<const void *, int64_t> places;
+    auto placeOf = [&](auto key, function_ref<Value()> pointer) {
+      auto [place, isNew] = places.try_emplace(key.getAsOpaquePointer(), pointers.size());
+      if (isNew)
+        pointers.push_back(pointer());
+      return place->second;
+    };
+    std::vector<abi::TableCall> calls;
+    std::vector<abi::TableBuffer> buffers;
+    std::string facts;
+    size_t mostBuffers = 0;
+    for (Operation *kernel : kernels) {
+      Callee callee = callees.of(cast<KernelOp>(kernel));
+      int64_t function = placeOf(callee.function, [&] { return LLVM::AddressOfOp::create(b, callee.function); });
+      calls.push_back({function, callee.tasks, std::ssize(callee.buffers), std::ssize(facts)});
+      facts += account(*kernel, callee);
+      mostBuffers = std::max(mostBuffers, callee.buffers.size());
+      for (const Buffer &buffer : callee.buffers) {
+        auto [tensor, table, base, offset] = locate(buffer);
+        int64_t place = tensor  ? ~*tensor
+                        : table ? placeOf(table, [&] { return placeTable(table); })
+                                : placeOf(base, [&] { return base ? base : placeFailure(); });
+        buffers.push_back({place, offset});
+      }
+    }
+    auto addressOf = [&](const char *prefix, StringRef bytes) -> Value {
+      return LLVM::AddressOfOp::create(b, emission.host.addBytes(b.getLoc(), prefix, bytes, alignof(int64_t)));
+    };
+    auto bytesOf = [](const auto &items) {
+      return std::string(reinterpret_cast<const char *>(items.data()), items.size() * sizeof items[0]);
+    };
+    Value all = list.fill(b, pointers, mostBuffers);
+    LLVM::CallOp::create(b, TypeRange(), parallelTableFunction,
+                         ValueRange{frame, tensors, all, b.item(all, pointers.size()),
+                                    addressOf("calls", bytesOf(calls) + bytesOf(buffers)), b.integer(calls.size()),
+                                    probes ? LLVM::AddressOfOp::create(b, probes->maybeProbe) : null(),
+                                    probes ? addressOf("facts", facts) : null()});
+  }
+
+  Value null() { return LLVM::ZeroOp::create(b, b.pointerType()); }
 
   Value placeFailure() override { return field(offsetof(abi::Frame, failure)); }
 
   Value placeTable(DenseElementsAttr table) override {
     LLVM::GlobalOp &global = tables[table];
-    if (!global) {
-      std::string bytes = Emission::bytesOf(table);
-      OpBuilder start = OpBuilder::atBlockBegin(emission.host.module->getBody());
-      global =
-          LLVM::GlobalOp::create(start, b.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
-                                 /*isConstant=*/true, LLVM::Linkage::Private, "table" + std::to_string(tables.size()),
-                                 b.getStringAttr(bytes), /*alignment=*/64);
-    }
+    if (!global)
+      global = emission.host.addBytes(b.getLoc(), "table", Emission::bytesOf(table), placeAlignment);
     return LLVM::AddressOfOp::create(b, global);
   }
 
+  Callees &callees;
   Loops &loops;
   DenseMap<Attribute, LLVM::GlobalOp> &tables;
   std::optional<Probes> &probes;
@@ -208,13 +159,15 @@ Loops emitLoops(ModuleOp planned, const TargetModel &target, bool probed) {
   for (const char *name : {parallelFunction, parallelStepsFunction})
     emission.host.add(planned.getLoc(), name, {pointer, pointer, pointer, count});
   emission.host.add(planned.getLoc(), parallelOnFunction, {pointer, pointer, pointer, pointer, count});
+  emission.host.add(planned.getLoc(), parallelTableFunction, {pointer, pointer, pointer, pointer, pointer, count, pointer, pointer});
   DenseMap<Attribute, LLVM::GlobalOp> tables;
   std::optional<Probes> probes;
   if (probed)
     probes.emplace(emission);
+  Callees callees(emission);
   Loops loops;
   for (auto entry : planned.getOps<EntryOp>()) {
-    Entry(emission, loops, tables, probes).emitEntry(entry);
+    Entry(callees, loops, tables, probes).emitEntry(entry);
     loops.arenaBytes = std::max(loops.arenaBytes, arenaBytesOf(entry));
   }
   loops.module = std::move(emission.host.module);

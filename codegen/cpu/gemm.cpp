@@ -156,15 +156,10 @@ private:
       Point start = row.at(laneAxis, work.panel.start);
       for (const Nest::Stream &stream : nest.contiguousStreams(laneAxis))
         if (nest.axesOf(stream.address) == nest.nodes[nest.contraction].axes &&
-            (stream.writes || !isWritten(stream.buffer)))
+            (stream.writes || !nest.readsWrittenState(stream.buffer)))
           start.prefetch(stream, work.panel.columns);
       return Values();
     });
-  }
-
-  bool isWritten(int buffer) const {
-    auto read = nest.buffers[buffer].tensor.getDefiningOp<ReadOp>();
-    return read && llvm::is_contained(nest.buffers, Buffer{.state = read.getStateAttr()});
   }
 
   void finish(Point point, Value sum) {

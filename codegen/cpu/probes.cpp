@@ -9,7 +9,7 @@ using namespace mlir;
 namespace gradc::cpu {
 
 // The branch is in a function for LLVM to inline, since MLIR takes quadratic time to lower many in one block.
-Probes::Probes(Emission &emission) : b(emission.b) {
+Probes::Probes(Emission &emission) : emission(emission), b(emission.b) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToEnd(emission.host.module->getBody());
   auto probing = LLVM::GlobalOp::create(b, b.getI64Type(), /*isConstant=*/false, LLVM::Linkage::External,
@@ -28,7 +28,7 @@ Probes::Probes(Emission &emission) : b(emission.b) {
   LLVM::ReturnOp::create(b, ValueRange());
 }
 
-void Probes::announce(Operation *kernel, StringRef function, bool nests) {
+std::string Probes::factsOf(Operation *kernel, StringRef function, bool nests) {
   KernelFacts known(kernel);
   known.function = function;
   llvm::json::Object json = known.toJson();
@@ -40,11 +40,11 @@ void Probes::announce(Operation *kernel, StringRef function, bool nests) {
     });
     json["within"] = std::move(within);
   }
-  std::string facts = llvm::to_string(llvm::json::Value(std::move(json))) + '\0';
-  OpBuilder before(maybeProbe);
-  auto text = LLVM::GlobalOp::create(before, b.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), facts.size()),
-                                     /*isConstant=*/true, LLVM::Linkage::Private, "facts" + std::to_string(announced++),
-                                     b.getStringAttr(facts), /*alignment=*/1);
+  return llvm::to_string(llvm::json::Value(std::move(json))) + '\0';
+}
+
+void Probes::announce(StringRef facts) {
+  LLVM::GlobalOp text = emission.host.addBytes(b.getLoc(), "facts", facts, /*alignment=*/1);
   LLVM::CallOp::create(b, maybeProbe, ValueRange{LLVM::AddressOfOp::create(b, text)});
 }
 

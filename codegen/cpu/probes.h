@@ -8,14 +8,17 @@ namespace gradc::cpu {
 class Probes {
 public:
   explicit Probes(Emission &emission);
-  /// Unless a profile is being taken, this costs one branch that is not taken. A loop that `nests` tells of its
-  /// own kernels too.
-  void announce(mlir::Operation *kernel, llvm::StringRef function, bool nests);
+  /// A kernel's facts, which end in a NUL. A loop that `nests` tells of its own kernels too.
+  static std::string factsOf(mlir::Operation *kernel, llvm::StringRef function, bool nests);
+  /// Unless a profile is being taken, this costs one branch that is not taken.
+  void announce(llvm::StringRef facts);
+
+  /// It takes the facts.
+  mlir::LLVM::LLVMFuncOp maybeProbe;
 
 private:
+  Emission &emission;
   LoopBuilder &b;
-  mlir::LLVM::LLVMFuncOp maybeProbe;
-  int announced = 0;
 };
 
 } // namespace gradc::cpu

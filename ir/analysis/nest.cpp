@@ -111,6 +111,47 @@ bool Nest::writesState() const {
   return llvm::any_of(buffers, [](const Buffer &buffer) { return buffer.state; });
 }
 
+bool Nest::readsWrittenState(int buffer) const {
+  auto read = buffers[buffer].tensor ? buffers[buffer].tensor.getDefiningOp<ReadOp>() : nullptr;
+  return read && llvm::is_contained(buffers, Buffer{.state = read.getStateAttr()});
+}
+
+std::vector<int64_t> Nest::fingerprint() const {
+  std::vector<int64_t> words;
+  auto add = [&](auto... values) { (words.push_back(static_cast<int64_t>(values)), ...); };
+  auto addUniqued = [&](auto value) { add(reinterpret_cast<intptr_t>(value.getAsOpaquePointer())); };
+  auto addIndex = [&](const Index &index) {
+    add(index.constant(), index.terms().size());
+    for (auto [variable, factor] : index.terms())
+      add(variable, factor);
+  };
+  add(space.size(), axes.size(), buffers.size(), nodes.size(), stores.size(), sequential, repeats, contraction);
+  for (int variable : llvm::seq(space.size())) {
+    add(space[variable].min, space[variable].max, space[variable].divisor, picked.lookup_or(variable, -1));
+    addIndex(space[variable].dividend);
+  }
+  for (const auto &[extent, inner, role, vectors] : axes)
+    add(extent, inner, role, vectors);
+  for (int buffer : llvm::seq<int>(buffers.size()))
+    add(readsWrittenState(buffer));
+  // These bindings stop compiling when a field is added.
+  for (const auto &[kind, dtype, operands, op, value, index, bound, buffer, combiner, along, stage, root] : nodes) {
+    add(kind, dtype, bound, buffer, combiner, along, stage, root, op != nullptr, operands.size());
+    llvm::append_range(words, operands);
+    addUniqued(value);
+    addIndex(index);
+    if (op) {
+      addUniqued(op->getName());
+      addUniqued(op->getPropertiesAsAttribute());
+    }
+  }
+  for (const auto &[buffer, address, value, inner, combiner, overwrites] : stores) {
+    add(buffer, value, inner, combiner, overwrites);
+    addIndex(address);
+  }
+  return words;
+}
+
 AxisSet Nest::innerAxes() const {
   AxisSet set = 0;
   for (int axis : axesWhere([](const Axis &one) { return one.inner; }))

@@ -125,6 +125,10 @@ struct Nest {
   /// Makes `axis` the one inner axis of an elementwise kernel, which gives it fibers to transpose.
   void makeInner(int axis);
   bool writesState() const;
+  /// Whether `buffer` is a read of state that the kernel also writes.
+  bool readsWrittenState(int buffer) const;
+  /// Two nests with the same fingerprint compute the same, but for where their buffers are.
+  std::vector<int64_t> fingerprint() const;
   int64_t points(llvm::ArrayRef<int> over) const;
   AxisSet innerAxes() const;
   /// The length of a fiber, and how many there are.

@@ -6,6 +6,9 @@
 
 namespace gradc {
 
+/// Keeps the time that fusion takes linear in the graph. Kernels so far apart would seldom gain from being one.
+constexpr size_t widestSearch = 1024;
+
 RunOrder::RunOrder(int size) {
   for (int node = 0; node < size; ++node)
     nodes.push_back({node});
@@ -22,7 +25,7 @@ std::optional<std::vector<int>> RunOrder::between(int start, int end, Neighbours
   found.insert(start);
   for (size_t next = 0; next < found.size(); ++next) {
     for (int node : nodes[found[next]].*direction) {
-      if (node == end && next > 0)
+      if ((node == end && next > 0) || found.size() > widestSearch)
         return std::nullopt;
       if (low < position(node) && position(node) < high)
         found.insert(node);
@@ -37,9 +40,10 @@ std::optional<std::vector<int>> RunOrder::between(int start, int end, Neighbours
 bool RunOrder::merge(int kept, int gone) {
   int first = position(kept) < position(gone) ? kept : gone, last = first == kept ? gone : kept;
   std::optional<std::vector<int>> later = between(first, last, &Node::after);
-  if (!later)
+  std::optional<std::vector<int>> earlier = later ? between(last, first, &Node::before) : std::nullopt;
+  if (!earlier)
     return false;
-  std::vector<int> moved = *between(last, first, &Node::before);
+  std::vector<int> moved = std::move(*earlier);
   moved.push_back(kept);
   moved.push_back(gone);
   llvm::append_range(moved, *later);

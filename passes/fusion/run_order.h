@@ -13,7 +13,8 @@ public:
   explicit RunOrder(int size);
   /// `from` must come before `to` already.
   void addEdge(int from, int to);
-  /// Makes `gone` part of `kept`, unless a path through a third node joins them.
+  /// Makes `gone` part of `kept`, unless a path through a third node joins them, or too many nodes would
+  /// have to move.
   bool merge(int kept, int gone);
   bool isEnd(int node) const { return nodes[node].after.empty(); }
   bool leadsOnlyToEnds(int node) const {
@@ -31,7 +32,8 @@ private:
     Neighbours before, after;
   };
 
-  /// The nodes that `start` leads to and that lie between it and `end`. Nothing if one of them leads to `end`.
+  /// The nodes that `start` leads to and that lie between it and `end`. Nothing if one of them leads to `end`, or if
+  /// they are too many.
   std::optional<std::vector<int>> between(int start, int end, Neighbours Node::*direction) const;
 
   std::vector<Node> nodes;

@@ -106,6 +106,20 @@ constexpr int64_t noFailure = INT64_MAX;
 /// Does tasks `begin` to `end` of a kernel. Tasks are independent, so the bits do not depend on who does which.
 using Kernel = void (*)(void *const *buffers, char *scratch, int64_t begin, int64_t end);
 
+/// A long run of kernels is a table, which compiles far faster than a call for each. The table counts in a list of
+/// pointers that the entry point fills in.
+struct TableCall {
+  int64_t kernel, tasks;
+  /// How many of the `TableBuffer`s are this call's.
+  int64_t buffers;
+  /// Where its facts for a profile start in their text.
+  int64_t facts;
+};
+struct TableBuffer {
+  /// A place in the list of pointers, or if negative the complement of one in the entry point's tensors.
+  int64_t base, offset;
+};
+
 /// Whether a parallel loop has so few steps that they run one after another, with the threads sharing out each kernel.
 constexpr bool takesStepsInTurn(int64_t steps, int64_t threads) { return 2 * steps <= threads; }
 

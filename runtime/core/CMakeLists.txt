@@ -2,7 +2,7 @@
 set(flags -std=c++20 -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti -Wall -Wextra -I${PROJECT_SOURCE_DIR})
 set(portable call.cpp message.cpp model.cpp processor.cpp state.cpp)
 set(common ${portable} hosted.cpp ../formats/json_scanner.cpp load.cpp memory.cpp save.cpp)
-set(cpu_sources cpu.cpp pool.cpp usable_processors.cpp)
+set(cpu_sources call_table.cpp cpu.cpp pool.cpp usable_processors.cpp)
 set(cuda_sources ../cuda/calls.cpp ../cuda/driver.cpp ../cuda/gpu.cpp)
 set(wasm32_sources wasm.cpp)
 set(x86_64_flags --target=x86_64-linux-gnu -O2 -fPIC)

@@ -177,6 +177,16 @@ def test_a_profile_has_each_kernel_of_the_dumps(gradc, iris):
         assert kernel["limit_seconds"] * 1e9 == pytest.approx(max(arithmetic, memory))
 
 
+def test_the_bound_on_the_speed_up_follows_from_the_tasks(busy):
+    profile = result(busy, "bench", "--entry", "train_step", "--profile", "--threads", 1)
+    kernels = profile["kernels"]
+    assert max(kernel["tasks"] for kernel in kernels) > 4
+    for cores in (4, 16, 64):
+        left = sum(kernel["seconds"] * -(-kernel["tasks"] // cores) / kernel["tasks"] for kernel in kernels)
+        assert profile["speedup_bounds"][str(cores)] == pytest.approx(sum(each["seconds"] for each in kernels) / left)
+    assert "a bound, not a measurement" in call(busy, "bench", "--entry", "train_step", "--profile").stdout
+
+
 def test_a_trace_has_every_step_of_a_loop(gradc):
     table = call(gradc, "bench", ECHO, "--trace", "trace.json").stdout
     assert re.search(r"GFLOP/s +GB/s", table) and re.search(r"32 \* contract 256 over 64 +lstm", table)

@@ -368,3 +368,30 @@ def test_a_large_transpose_is_turned_in_registers(gradc, tmp_path, cpu):
     turned = evaluate(gradc, tmp_path / "transposed", data, [node("y", "transpose", "x", 1, 2)], *cpu)["y"]
     np.testing.assert_array_equal(turned, data["x"].swapaxes(1, 2))
     assert "shufflevector" in call(gradc, "inspect", tmp_path / "turned.json", "--stage", "loops").stdout
+
+
+def test_a_long_run_of_kernels(gradc, tmp_path):
+    """It is called from a table, with inputs, outputs, state, constants, a check and threads among its buffers."""
+    data = normal(0, x=(40, 96), w=(96, 96))
+    data["w"] = np.linalg.qr(data["w"])[0].astype(np.float32)
+    data["order"] = np.random.default_rng(0).permutation(40)
+    shift = np.arange(96) / 128
+    nodes = [node("shift", "tensor", shift.tolist()), node("y0", "index_select", "x", 0, "order")]
+    values = [data["x"][data["order"]].astype(np.float64)]
+    for step in range(1, 301):
+        nodes.append(node(f"y{step}", "linear", f"y{step - 1}", "w", "shift"))
+        values.append(values[-1] @ data["w"].T + shift)
+    graph = {
+        "inputs": declared({"x": data["x"], "order": data["order"]}),
+        "parameters": {"w": {"shape": [96, 96], "value": 0}},
+        "nodes": nodes,
+        "outputs": ["y1", "y150", "y300"],
+    }
+    program = Program(gradc, tmp_path / "chain", graph)
+    assert "@gradc_parallel_table(%" in call(gradc, "inspect", tmp_path / "chain.json", "--stage", "loops").stdout
+    for name, got in program(data).items():
+        exact = values[int(name[1:])]
+        assert np.linalg.norm(got - exact) < 1e-5 * np.linalg.norm(exact), name
+    assert len(result(program.path, "bench", "--profile")["kernels"]) > 300
+    np.savez(tmp_path / "bad.npz", x=data["x"], order=data["order"] + 1)
+    assert "node 'y0'" in call(program.path, "run", tmp_path / "bad.npz", status=1).stderr

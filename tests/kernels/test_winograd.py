@@ -115,3 +115,18 @@ def test_ties_on_a_flat_background_go_to_the_first(gradc, tmp_path, result):
     got, direct = (Program(gradc, tmp_path / f"o{n}", graph, *o)({"x": x, "w": w}) for n, o in enumerate([[], ["-O0"]]))
     assert "predicated" in call(gradc, "inspect", tmp_path / "o0.json", "--stage", "winograd").stdout
     assert np.abs(got[result] - direct[result]).max() <= 1e-4 * np.abs(direct[result]).max()
+
+
+def test_threads_that_share_each_kernel_of_a_group_give_the_same_bits(gradc, tmp_path):
+    """With twice as many threads as groups of tiles, the groups run one after another."""
+    numbers = np.random.default_rng(0)
+    data = {"x": numbers.random((1, 96, 28, 28), np.float32), "w": numbers.standard_normal((96, 96, 3, 3), np.float32)}
+    data["x"][0, :, 20, 20] = 1e20
+    graph = {"inputs": declared({"x": data["x"]}), "parameters": {"w": {"shape": data["w"].shape, "value": 0}}}
+    graph |= {"nodes": [node("y", "conv2d", "x", "w", padding=1)], "outputs": ["y"]}
+    program = Program(gradc, tmp_path / "m", graph)
+    assert "@gradc_parallel_steps(%" in call(gradc, "inspect", tmp_path / "m.json", "--stage", "loops").stdout
+    alone = program(data, "--threads", 1)["y"]
+    assert_rounded(alone, data["x"], data["w"], [1, 1], "one thread")
+    for threads in (2, 8, 13, 64):
+        np.testing.assert_array_equal(program(data, "--threads", threads)["y"], alone, threads)
