@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gradc.exporter.nodes import Unsupported
 from gradc.exporter.aten_lowerings import Call, rule, spell_by_name
+from gradc.exporter.nodes import Unsupported
 
 
 @cache

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from gradc.errors import ExportError
-from gradc.exporter import autograd, aten_lowerings, ties  # noqa: F401, it adds rules
+from gradc.exporter import aten_lowerings, autograd, ties  # noqa: F401, it adds rules
+from gradc.exporter.calls import kind_of_call
 from gradc.exporter.nodes import DTYPES, Nodes, Unsupported, Value
 from gradc.exporter.sources import DEPENDS_ON_DATA, source_of
 
@@ -34,7 +35,7 @@ def _example(node: fx.Node) -> Any:
     return node.meta.get("val")
 
 
-def _is_symbolic(node: fx.Node) -> bool:
+def is_symbolic(node: fx.Node) -> bool:
     return any(
         isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool)
         or (isinstance(example, torch.Tensor) and not all(isinstance(size, int) for size in example.shape))
@@ -70,6 +71,7 @@ class Translator:
         self._constant = constant
         self._lacking: dict[str, dict[str, None]] = defaultdict(dict)
         self._depth = 0
+        self._decompositions: dict[Hashable, fx.GraphModule] = {}
 
     def translate(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
         """The values of the graph's outputs."""
@@ -91,8 +93,8 @@ class Translator:
                 return self._node(node, values, read)
         except Unsupported as error:
             # What follows from such a size is not listed again.
-            if not any(map(_is_symbolic, node.all_input_nodes)):
-                what = _SYMBOLIC if _is_symbolic(node) else f"{node.target} {error}".strip()
+            if not any(map(is_symbolic, node.all_input_nodes)):
+                what = _SYMBOLIC if is_symbolic(node) else f"{node.target} {error}".strip()
                 self._lacking[what][source_of(node)] = None
             return pytree.tree_map(lambda _: Value("?"), _example(node))
 
@@ -114,7 +116,7 @@ class Translator:
         for example in pytree.tree_leaves(_example(node)):
             if isinstance(example, torch.Tensor) and example.dtype not in DTYPES:
                 raise Unsupported(f"of {example.dtype}")
-        if any(map(_is_symbolic, [node, *node.all_input_nodes])) or not isinstance(node.target, OpOverload):
+        if any(map(is_symbolic, [node, *node.all_input_nodes])) or not isinstance(node.target, OpOverload):
             raise Unsupported
         before = len(self.nodes.items)
         try:
@@ -145,34 +147,42 @@ class Translator:
         return aten_lowerings.Call(self.nodes, op._opname, arguments, defaulted, examples, _example(node))
 
     def _decompose(self, node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        decomposition = _decomposition(node.target)
         if self._depth == _MOST_NESTED:
             raise Unsupported
-        leaves, structure = pytree.tree_flatten((args, kwargs))
-        examples = pytree.tree_leaves(fx.node.map_arg((node.args, node.kwargs), _example))
-        places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, Value)]
-
-        def body(*tensors: torch.Tensor) -> Any:
-            filled = dict(enumerate(leaves)) | dict(zip(places, tensors, strict=True))
-            args, kwargs = pytree.tree_unflatten(filled.values(), structure)
-            result = decomposition(*args, **kwargs)
-            if result is NotImplemented:
-                raise Unsupported
-            return list(result) if isinstance(result, tuple) else result
-
-        with FakeTensorMode(allow_non_fake_inputs=True):
-            tensors = [_like(examples[place]) for place in places]
-            try:
-                traced = make_fx(torch.func.functionalize(body))(*tensors)
-            except Unsupported:
-                raise
-            except Exception as error:
-                raise Unsupported from error
+        kind = kind_of_call(node, with_storage=True)
+        if kind not in self._decompositions:
+            self._decompositions[kind] = _traced_decomposition(node, args, kwargs)
+        operands = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, Value)]
         self._depth += 1
         try:
-            return self.translate(traced, [leaves[place] for place in places])
+            return self.translate(self._decompositions[kind], operands)
         finally:
             self._depth -= 1
+
+
+def _traced_decomposition(node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any]) -> fx.GraphModule:
+    """It has an input for each value among the arguments."""
+    decomposition = _decomposition(node.target)
+    leaves, structure = pytree.tree_flatten((args, kwargs))
+    examples = pytree.tree_leaves(fx.node.map_arg((node.args, node.kwargs), _example))
+    places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, Value)]
+
+    def body(*tensors: torch.Tensor) -> Any:
+        filled = dict(enumerate(leaves)) | dict(zip(places, tensors, strict=True))
+        args, kwargs = pytree.tree_unflatten(filled.values(), structure)
+        result = decomposition(*args, **kwargs)
+        if result is NotImplemented:
+            raise Unsupported
+        return list(result) if isinstance(result, tuple) else result
+
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        tensors = [_like(examples[place]) for place in places]
+        try:
+            return make_fx(torch.func.functionalize(body))(*tensors)
+        except Unsupported:
+            raise
+        except Exception as error:
+            raise Unsupported from error
 
 
 def _like(example: torch.Tensor) -> torch.Tensor:

@@ -51,7 +51,10 @@ def _is_idle_dropout(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
 
 def _require_dense(value: Any) -> None:
-    if isinstance(value, Tensor) and (value.layout != torch.strided or value.is_nested or value.is_quantized):
+    # Each of these reads would pass through all of the tracer's modes.
+    with torch._C.DisableTorchFunction():
+        special = isinstance(value, Tensor) and (value.layout != torch.strided or value.is_nested or value.is_quantized)
+    if special:
         what = "forward uses a tensor that is sparse, nested or quantized"
         raise refusal(what, None, "Use a plain one, such as to_dense() gives before you export.")
 
@@ -235,6 +238,8 @@ def watching(watcher: Watcher) -> Iterator[None]:
         stack.enter_context(patch.object(torch.inference_mode, "__enter__", _enter_inference_mode))
         stack.enter_context(patch.object(torch.inference_mode, "__exit__", lambda self, *e: self._no_grad.__exit__(*e)))
         stack.enter_context(torch.fx.traceback.preserve_node_meta())
+        # PyTorch formats the whole stack for each node that lacks one. The watcher notes the line that matters.
+        torch.fx.traceback.set_stack_trace(["gradc.export"])
         stack.enter_context(watcher)
         yield
     if watcher.failure:
