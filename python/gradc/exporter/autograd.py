@@ -27,6 +27,8 @@ seed = _define("seed(Tensor like, str function) -> Tensor", lambda like, functio
 transposed = _define("transposed(Tensor[] gradients, Tensor[] seeds, Tensor[] inputs) -> Tensor[]", _like_each)
 # A tensor that one call left in a Python object, as the next call finds it: see effects.py.
 carried = _define("carried(Tensor value, int number) -> Tensor", lambda value, number: torch.empty_like(value))
+# The module's results, where a trace goes on to the loss: see joint.py.
+returned = _define("returned(Tensor[] results) -> ()", lambda results: None)
 
 
 # PyTorch's looks at the data to check it, and so cannot be traced.

@@ -12,6 +12,7 @@ from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
 from gradc.errors import ExportError
 from gradc.exporter.functions import INSTEAD_OF_A_HOOK
+from gradc.exporter.joint import JointTrace
 from gradc.exporter.nodes import Nodes, Value, plain
 from gradc.exporter.optimizers import Optimization
 from gradc.exporter.signature import Signature
@@ -19,7 +20,7 @@ from gradc.exporter.sources import Line, explaining, line_reading, refusal
 from gradc.exporter.state import State, describe
 from gradc.exporter.task import Task
 from gradc.exporter.traced_call import Request
-from gradc.exporter.tracing import quietly, tensor_of, trace
+from gradc.exporter.tracing import quietly, tensor_of, trace, trace_jointly
 from gradc.exporter.translation import Translator, needed_by_outputs
 from gradc.exporter.watcher import write_to_a_constant
 from gradc.graph import Graph, render
@@ -51,6 +52,7 @@ class Exporter:
         self.state = State(self.task, self.nodes)
         self.inputs = [Value(name) for name in self.signature.name_inputs(self.nodes)]
         self.translator = Translator(self.nodes, self.state.constant)
+        self._joint: JointTrace | None = None
 
     def run(self, optimization: Optimization | None, wrt: Places, derivatives: Mapping[str, Places]) -> Graph:
         inputs = {
@@ -63,6 +65,11 @@ class Exporter:
         }
 
         second_order = any(op == "hessian" for op, _ in asked)
+        trains = self.has_loss or optimization or training["wrt"]
+        if trains:
+            differentiated = [*(value for _, value in asked), *training["wrt"], *self.state.trained]
+            with quietly():
+                self._joint = trace_jointly(self.task, self._request(differentiated, True, True, second_order))
         outputs, updates = self._add_trace([value for _, value in asked], second_order=second_order)
         assert self.signature.result
         names = self.signature.result.names + [f"{op}.{value.name}" for op, value in asked]
@@ -71,12 +78,13 @@ class Exporter:
 
         losses: list[Value] = []
         training_updates = updates
-        if self.has_loss or optimization or training["wrt"]:
+        if trains:
             losses, training_updates = self._add_training(training["wrt"], optimization is not None)
         self.translator.refuse_what_is_lacking()
         self.state.require_no_sharing({*updates, *training_updates, *(self.state.trained if losses else ())})
         if optimization and any(module.training for module in self.task.modules() if module is not self.task):
             losses = [self._with_validation(losses[0])]
+        self._joint = None
         for buffer in updates | training_updates:
             in_training, in_forward = training_updates.get(buffer, buffer), updates.get(buffer, buffer)
             if in_training is not in_forward:
@@ -135,17 +143,20 @@ class Exporter:
         self, differentiated: list[Value], gives_loss: bool = False, evaluates: bool = True, second_order: bool = False
     ) -> tuple[list[Value], dict[Value, Value]]:
         """The task's outputs, and the new value of all state that it writes."""
-        wanted = set(differentiated)
         for name, module in self.task.named_modules():
-            if wanted and (module._backward_hooks or module._backward_pre_hooks):
+            if differentiated and (module._backward_hooks or module._backward_pre_hooks):
                 raise ExportError(f"'{name}' has a backward hook, which cannot be exported. {INSTEAD_OF_A_HOOK}")
-        trained = {target for target, value in self.state.by_target.items() if value in wanted}
-        wrt = {place for place, value in enumerate(self.inputs) if value in wanted}
         with explaining(), quietly():
-            request = Request(gives_loss, evaluates, trained, wrt, second_order)
-            program, assigned = trace(self.task, request, self._require_writable)
+            request = self._request(differentiated, gives_loss, evaluates, second_order)
+            program, assigned = trace(self.task, request, self._require_writable, self._joint)
             values = self.translator.translate(program.graph_module, self._inputs_of(program, gives_loss))
         return self._outputs_of(program, values, assigned)
+
+    def _request(self, differentiated: list[Value], gives_loss: bool, evaluates: bool, second_order: bool) -> Request:
+        wanted = set(differentiated)
+        trained = {target for target, value in self.state.by_target.items() if value in wanted}
+        wrt = {place for place, value in enumerate(self.inputs) if value in wanted}
+        return Request(gives_loss, evaluates, trained, wrt, second_order)
 
     def _inputs_of(self, program: ExportedProgram, gives_loss: bool) -> list[Value | None]:
         inputs: list[Value | None] = []

@@ -78,7 +78,6 @@ def _walk(module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
             aliases[node] = source[node.args[1]] if isinstance(source, list | tuple) else source
         else:
             aliases[node] = _follow(node, aliases)
-    module.recompile()
     return fx.node.map_arg(graph.output_node().args[0], aliases.__getitem__)
 
 

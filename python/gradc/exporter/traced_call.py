@@ -83,7 +83,11 @@ class TracedCall(Task):
         if self._switches:
             with watching(watcher), watcher.working_on_copies(traced.values()):
                 self.eval()
+        return self._results_in_this_mode(watcher, traced, tensors)
 
+    def _results_in_this_mode(
+        self, watcher: Watcher, traced: dict[Slot, Tensor], tensors: Sequence[Tensor]
+    ) -> tuple[Tensor, ...]:
         effects = Effects(watcher, traced, self.roots())
         shapes = [(each, each.shape, each.stride()) for each in (*tensors, *traced.values())]
         outputs = self._call(watcher, [each.clone() for each in tensors] if self.twice else tensors)
@@ -117,7 +121,7 @@ class TracedCall(Task):
         arguments = dict(zip(self.signature.positional, args, strict=True)) | kwargs
         before = {name: _tensors_of(value, name) for name, value in arguments.items()}
         with watching(watcher):
-            result = self.module(*args, **kwargs)
+            result = self._call_module(args, kwargs)
         for name, value in arguments.items():
             _require_unchanged(watcher, before[name], _tensors_of(value, name), may_grow=value is result)
         self.signature.result, outputs = Nest.of(result, "output")
@@ -126,6 +130,9 @@ class TracedCall(Task):
         if not outputs:
             raise ExportError("the module returns no tensor")
         return [watcher.current(each) for each in outputs]
+
+    def _call_module(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return self.module(*args, **kwargs)
 
 
 def _tensors_of(value: Any, name: str) -> dict[str, Tensor]:

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -13,9 +13,10 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 
 from gradc.exporter import aliases, autograd, effects, gradient_flow, leftovers, sources
+from gradc.exporter.functional import functionalised
+from gradc.exporter.joint import JointCall, JointTrace
 from gradc.exporter.task import Task as Task
 from gradc.exporter.traced_call import Request, TracedCall
-from gradc.exporter.translation import COMPOSITE
 
 
 @contextmanager
@@ -57,13 +58,6 @@ def quietly() -> Iterator[None]:
         logging.disable(before)
 
 
-def _tracking_instance_norm(x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, tracks: bool, *rest: Any) -> Any:
-    """Its schema does not say that it writes its statistics, and its decomposition does."""
-    if mean is None or not tracks:
-        return NotImplemented
-    return torch.ops.aten.instance_norm.default._op_dk(COMPOSITE, x, weight, bias, mean, var, tracks, *rest)
-
-
 def tensor_of(program: ExportedProgram, target: str) -> Tensor:
     return program.state_dict[target] if target in program.state_dict else program.constants[target]
 
@@ -92,17 +86,12 @@ def _untie_buffers(program: ExportedProgram) -> None:
             if (original := first.setdefault(id(held[spec.target]), node)) is not node:
                 node.replace_all_uses_with(original)
                 held[spec.target] = held[spec.target].clone()
-    program.graph_module.recompile()
-
-
-def _functionalised(program: ExportedProgram) -> ExportedProgram:
-    return program.run_decompositions({torch.ops.aten.instance_norm.default: _tracking_instance_norm})
 
 
 def _require_calls_alike(task: Task, request: Request) -> None:
     """The graph is the module's first call, so that must not leave what the second reads."""
     call = TracedCall(task, request, twice=True)
-    program = _functionalised(_export(call))
+    program = functionalised(_export(call))
     signature, found = program.graph_signature, call.findings
     changing = {spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
     changing |= {*found.assigned, *(request.trained if request.gives_loss else ())}
@@ -118,8 +107,25 @@ def _calls(module: fx.GraphModule, op: Any) -> list[fx.Node]:
     return [node for each in module.modules() for node in each.graph.find_nodes(op="call_function", target=op)]
 
 
+def trace_jointly(task: Task, request: Request) -> JointTrace | None:
+    """A trace for the module and for its loss, if one will do. `request` has all that either differentiates for."""
+    if any(each.is_inference() for each in task.parameters()):
+        return None
+    # What goes wrong here, the separate traces explain.
+    with suppress(Exception), torch.inference_mode(False), torch.enable_grad():
+        call = JointCall(task, request)
+        differentiated = [*call.trained(), *(task.signature.examples[place] for place in request.wrt)]
+        # The module may ask what requires a gradient, so that must be the same whatever is differentiated.
+        if all(each.requires_grad for each in differentiated):
+            return JointTrace(_export(call), call.holds_for_training)
+    return None
+
+
 def trace(
-    task: Task, request: Request, require_writable: Callable[[list[tuple[InputSpec, sources.Line]]], None]
+    task: Task,
+    request: Request,
+    require_writable: Callable[[list[tuple[InputSpec, sources.Line]]], None],
+    joint: JointTrace | None,
 ) -> tuple[ExportedProgram, list[str]]:
     """The program, and the targets of the buffers whose new values are its last outputs.
 
@@ -129,7 +135,7 @@ def trace(
     # Autograd refuses the weights of a module that was made in inference mode.
     inference = not request.differentiated and any(each.is_inference() for each in task.parameters())
     with torch.inference_mode(inference), torch.enable_grad():
-        program = _export(call)
+        program = (joint and joint.program_for(request)) or _export(call)
         differentiates = bool(_calls(program.graph_module, autograd.grad))
         specs = program.graph_signature.input_specs
         first_input = len(specs) - len(task.signature.examples)
@@ -143,7 +149,7 @@ def trace(
         require_writable([(spec, line) for spec, line in zip(specs, writes, strict=True) if line])
         if call.findings.may_carry:
             _require_calls_alike(task, request)
-        program = _functionalised(program)
+        program = functionalised(program)
 
     seeds = _calls(program.graph_module, autograd.seed)
     if seeds and (request.second_order or differentiates):
