@@ -30,10 +30,17 @@ ArrayRef<Stage> graphStages() {
       {"decompose", "Leave only the primitives that kernels are made of", {{"decompose", decompose}}, verifyDecomposed},
       {"simplify", "Fold constants, and eliminate common subexpressions", {{"simplify", simplify}}},
       {"prepare", "Hoist what depends only on weights out of each call", {{"hoist-constants", hoistConstants}}},
-      {"invariants", "Rearrange a loop's weights before it, and not at each step", {{"copy-loop-weights", copyLoopWeights}}},
-      {"tile", "Compute attention a tile of scores at a time (flash attention)", {{"flash-attention", useFlashAttention}}},
+      {"invariants",
+       "Rearrange a loop's weights before it, and not at each step",
+       {{"copy-loop-weights", copyLoopWeights}}},
+      {"tile",
+       "Compute attention a tile of scores at a time (flash attention)",
+       {{"flash-attention", useFlashAttention}}},
       {"split", "Cut long sums into parts, for accuracy and for threads (split-K)", {{"split-k", splitK}}},
-      {"fuse", "Group ops into kernels", {{"rematerialize", rematerialize}, {"form-kernels", formKernels}}, verifyFused},
+      {"fuse",
+       "Group ops into kernels",
+       {{"rematerialize", rematerialize}, {"form-kernels", formKernels}},
+       verifyFused},
       {"layout", "Choose the order of each tensor in memory", {{"layout", chooseLayouts}}, verifyLaidOut},
       {"plan", "Place each tensor in the state or the arena", {{"plan", planMemory}}, verifyPlanned},
       {"schedule", "Choose each kernel's tiles, vectors and tasks", {{"schedule", scheduleKernels}}, verifyScheduled},
@@ -120,8 +127,9 @@ void setStage(ModuleOp module, StringRef name) {
 }
 
 LogicalResult verifyStages(ModuleOp module) {
-  return success(llvm::all_of(graphStages().take_front(stagesDone(module)),
-                              [&](const Stage &stage) { return !stage.invariant || succeeded(stage.invariant(module)); }));
+  return success(llvm::all_of(graphStages().take_front(stagesDone(module)), [&](const Stage &stage) {
+    return !stage.invariant || succeeded(stage.invariant(module));
+  }));
 }
 
 void requireFirstStage(ModuleOp module, StringRef user) {

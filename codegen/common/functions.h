@@ -19,7 +19,8 @@ public:
   /// The finished `kernel`, or an earlier one with the same code, which then replaces it.
   mlir::LLVM::LLVMFuncOp share(mlir::LLVM::LLVMFuncOp kernel);
   /// A constant, whose name is `prefix` and a number.
-  mlir::LLVM::GlobalOp addBytes(mlir::Location location, const llvm::Twine &prefix, llvm::StringRef bytes, int alignment);
+  mlir::LLVM::GlobalOp addBytes(mlir::Location location, const llvm::Twine &prefix, llvm::StringRef bytes,
+                                int alignment);
 
   mlir::OwningOpRef<mlir::ModuleOp> module;
 

@@ -55,9 +55,9 @@ private:
         callee.scratchBytes = std::max(callee.scratchBytes, inner.scratchBytes);
         Value buffers = list.fill(b, pointersTo(inner.buffers));
         if (pool && inner.tasks > 1)
-          LLVM::CallOp::create(b, TypeRange(), parallelOnFunction,
-                               ValueRange{pool, LLVM::AddressOfOp::create(b, inner.function), buffers, scratch,
-                                          b.integer(inner.tasks)});
+          LLVM::CallOp::create(
+              b, TypeRange(), parallelOnFunction,
+              ValueRange{pool, LLVM::AddressOfOp::create(b, inner.function), buffers, scratch, b.integer(inner.tasks)});
         else
           callAlone(b, inner, buffers, scratch);
       } else if (auto loop = dyn_cast<LoopOp>(op)) {

@@ -15,8 +15,7 @@ namespace {
 
 class Entry : public EntrySequencer {
 public:
-  Entry(Callees &callees, Loops &loops, DenseMap<Attribute, LLVM::GlobalOp> &tables,
-        std::optional<Probes> &probes)
+  Entry(Callees &callees, Loops &loops, DenseMap<Attribute, LLVM::GlobalOp> &tables, std::optional<Probes> &probes)
       : EntrySequencer(callees.emission), callees(callees), loops(loops), tables(tables), probes(probes) {}
 
 private:
@@ -28,8 +27,7 @@ private:
     if (!isInference(entry))
       return b.store(b.integer(entry == prepare), state);
     b.when(b.equals(b.load(state, b.getI64Type()), 0), [&] {
-      LLVM::CallOp::create(b, TypeRange(), entryFunction(uniqueName(prepare)),
-                           ValueRange{frame, null()});
+      LLVM::CallOp::create(b, TypeRange(), entryFunction(uniqueName(prepare)), ValueRange{frame, null()});
     });
   }
 
@@ -51,7 +49,8 @@ private:
       bool asTable = kernels.size() >= shortestTable && b.target.cores > 1;
       ArrayRef<Operation *> part = asTable ? kernels : rest.take_front(longestPart);
       llvm::SaveAndRestore ownList(list, PointerList());
-      emitApart([&] { asTable ? emitTable(part) : emitOps({part.front()->getIterator(), ++part.back()->getIterator()}); });
+      emitApart(
+          [&] { asTable ? emitTable(part) : emitOps({part.front()->getIterator(), ++part.back()->getIterator()}); });
       rest = rest.drop_front(part.size());
     }
   }
@@ -159,7 +158,8 @@ Loops emitLoops(ModuleOp planned, const TargetModel &target, bool probed) {
   for (const char *name : {parallelFunction, parallelStepsFunction})
     emission.host.add(planned.getLoc(), name, {pointer, pointer, pointer, count});
   emission.host.add(planned.getLoc(), parallelOnFunction, {pointer, pointer, pointer, pointer, count});
-  emission.host.add(planned.getLoc(), parallelTableFunction, {pointer, pointer, pointer, pointer, pointer, count, pointer, pointer});
+  emission.host.add(planned.getLoc(), parallelTableFunction,
+                    {pointer, pointer, pointer, pointer, pointer, count, pointer, pointer});
   DenseMap<Attribute, LLVM::GlobalOp> tables;
   std::optional<Probes> probes;
   if (probed)

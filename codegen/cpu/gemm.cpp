@@ -21,7 +21,8 @@ public:
     top.hoist(llvm::map_to_vector(stores, [](const Nest::Store *store) { return store->value; }));
     // The tasks from `begin` to `end` start and end within some chunks.
     int64_t parts = t.tasksPerChunk;
-    Value begin = t.parallel ? arguments.begin : b.integer(0), end = t.parallel ? arguments.end : b.integer(product(sizes));
+    Value begin = t.parallel ? arguments.begin : b.integer(0),
+          end = t.parallel ? arguments.end : b.integer(product(sizes));
     Value firstChunk = b.divide(begin, parts);
     b.loop(firstChunk, b.divide(b.add(end, parts - 1), parts), [&](Value number) {
       Values place = b.delinearize(number, sizes);
@@ -30,7 +31,8 @@ public:
       auto tileAt = [&](Value task, int64_t usual) {
         Value part = b.integer(usual);
         if (parts > 1)
-          part = arith::MaxSIOp::create(b, arith::MinSIOp::create(b, b.add(task, b.multiply(number, -parts)), b.integer(parts)), b.integer(0));
+          part = arith::MaxSIOp::create(
+              b, arith::MinSIOp::create(b, b.add(task, b.multiply(number, -parts)), b.integer(parts)), b.integer(0));
         return b.divide(b.multiply(b.add(b.multiply(chunk, parts), part), t.tiles.pieces()), t.chunks() * parts);
       };
       Value firstTile = tileAt(begin, 0), lastTile = tileAt(end, 1);
@@ -38,7 +40,9 @@ public:
       Value packs = b.always();
       if (!blocked && t.chunksPerGroup > 1)
         packs = arith::OrIOp::create(b, b.equals(turn, 0), b.equals(arith::SubIOp::create(b, number, firstChunk), 0));
-      auto emitWith = [&](int64_t count) { return [&, count] { emitTiles(place, count, firstTile, lastTile, packs); }; };
+      auto emitWith = [&](int64_t count) {
+        return [&, count] { emitTiles(place, count, firstTile, lastTile, packs); };
+      };
       if (t.panels.wholeSteps() == t.panels.steps())
         emitWith(width)();
       else
@@ -78,7 +82,7 @@ private:
           work.ahead = b.add(toNext, b.remainder(b.multiply(turn, linesPerTile() * lineElements()),
                                                  llvm::alignTo(width, lineElements())));
         if (t.prefetchesEpilogue)
-        b.when(isLast, [&] { prefetchEpilogue(work); });
+          b.when(isLast, [&] { prefetchEpilogue(work); });
         auto multiplyWith = [&](int64_t height) { return [&, height] { multiply(work, height); }; };
         if (int64_t rest = t.tiles.cutSteps() % t.tiles.size)
           b.when(b.equals(work.tile.end, t.tiles.cutSteps()), multiplyWith(rest), multiplyWith(t.tiles.size));

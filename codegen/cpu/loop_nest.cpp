@@ -119,7 +119,8 @@ private:
       return fiber.store(passes[0].stores);
     for (const auto &[node, fibers] : transposedLoads) {
       fibers.fill(b, fiber, arguments.scratch);
-      fiber.redirect(node, [this, &transposed = fibers](Point &point) { return transposed.load(b, point, arguments.scratch); });
+      fiber.redirect(
+          node, [this, &transposed = fibers](Point &point) { return transposed.load(b, point, arguments.scratch); });
     }
     for (const Pass &pass : passes) {
       if (t.group > 1) {

@@ -10,8 +10,8 @@ using namespace mlir;
 namespace gradc::cpu {
 
 Operands::Operands(LoopBuilder &builder, const Nest &nest, GemmScheduleAttr schedule, Value scratch)
-    : b(builder), nest(nest), t(nest, schedule), element(b.elements.registerType(t.dtype)),
-      laneAxis(t.panels.axis), width(t.panels.width), scratch(scratch) {}
+    : b(builder), nest(nest), t(nest, schedule), element(b.elements.registerType(t.dtype)), laneAxis(t.panels.axis),
+      width(t.panels.width), scratch(scratch) {}
 
 Value Operands::rowOf(Value array, Value row, int64_t column) {
   return b.advance(b.advance(array, element, b.multiply(row, width)), element, b.integer(column));
@@ -154,7 +154,7 @@ Values Operands::columnsAt(const Point &point, Panel panel, Value depth) {
 
 Value Operands::factorAt(const Point &point, const Piece &tile, int64_t row, Value depth) {
   return b.splat(t.pairs ? b.load(packedRow(row, depth), element) : rowPoint(point, tile, row).value(t.a),
-                  wholeLanes());
+                 wholeLanes());
 }
 
 Value Operands::multiplyAdd(Value factor, Value column, Value sum) {

@@ -104,7 +104,7 @@ Value PassPlan::recall(Point &point, int node) {
   if (!store)
     return restore(node, scratchFor(point, node), lanes);
   Value loaded = transposedStores.contains(store) ? transposedStores.find(store)->second.load(b, point, scratch)
-                                              : point.load(store->buffer, store->address, dtype);
+                                                  : point.load(store->buffer, store->address, dtype);
   return lanes.width == point.lanes().width ? loaded : vector::ExtractOp::create(b, loaded, 0);
 }
 

@@ -1,8 +1,8 @@
 // The passes over a fiber, and what waits in scratch memory from one to the next.
 #pragma once
 
-#include "codegen/cpu/transpose.h"
 #include "codegen/common/reduction.h"
+#include "codegen/cpu/transpose.h"
 
 namespace gradc::cpu {
 

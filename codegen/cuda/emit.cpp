@@ -30,8 +30,7 @@ struct Work {
 };
 
 struct DeviceEmission : Emission {
-  DeviceEmission(ModuleOp planned, const TargetModel &target)
-      : Emission(planned, target), kernels(planned.getLoc()) {
+  DeviceEmission(ModuleOp planned, const TargetModel &target) : Emission(planned, target), kernels(planned.getLoc()) {
     b.setInsertionPointToStart(kernels.module->getBody());
     shared = LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
                                     LLVM::Linkage::External, "shared_memory", Attribute(), accessBytes, sharedSpace);

@@ -1,8 +1,8 @@
 // A kernel as work for blocks of `blockThreads` threads, and what the emitters of the schedules share.
 #pragma once
 
-#include "codegen/cuda/emit.h"
 #include "codegen/common/point.h"
+#include "codegen/cuda/emit.h"
 
 namespace gradc::cuda {
 

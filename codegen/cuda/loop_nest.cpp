@@ -1,8 +1,8 @@
 // Emits elementwise kernels, reductions, scans and scatters. A team of threads takes each point of the outer
-// axes, and shares out its fiber. Neighbouring threads go along whichever is consecutive in memory: the fiber, or the outer
-// axes. A team's totals meet in a fixed order, by warp shuffles and then through shared memory.
-#include "codegen/cuda/emitter.h"
+// axes, and shares out its fiber. Neighbouring threads go along whichever is consecutive in memory: the fiber, or the
+// outer axes. A team's totals meet in a fixed order, by warp shuffles and then through shared memory.
 #include "codegen/common/reduction.h"
+#include "codegen/cuda/emitter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -126,8 +126,9 @@ private:
     }
     Value stores = both(real, exists);
     if (owners > 1)
-      stores = both(stores, arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
-                                                  b.remainder(point.offset(nest.pickedPart(nest.stores[0].address)), owners), owner));
+      stores = both(stores, arith::CmpIOp::create(
+                                b, arith::CmpIPredicate::eq,
+                                b.remainder(point.offset(nest.pickedPart(nest.stores[0].address)), owners), owner));
     if (!pass.stores.empty())
       b.when(stores, [&] { Point(point).store(pass.stores); });
     return next;

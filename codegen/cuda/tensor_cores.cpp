@@ -14,7 +14,9 @@ namespace gradc::cuda {
 namespace {
 
 /// Float32 stands for tf32.
-DType formatOf(Dot dot) { return dot == Dot::f16 ? DType::float16 : dot == Dot::bf16 ? DType::bfloat16 : DType::float32; }
+DType formatOf(Dot dot) {
+  return dot == Dot::f16 ? DType::float16 : dot == Dot::bf16 ? DType::bfloat16 : DType::float32;
+}
 
 class TensorCoreGemm : public Gemm {
 public:

@@ -1,5 +1,5 @@
-// An elementwise kernel that writes along one axis and reads along another. Each block transposes square tiles in shared
-// memory, so that both its loads and its stores are coalesced.
+// An elementwise kernel that writes along one axis and reads along another. Each block transposes square tiles in
+// shared memory, so that both its loads and its stores are coalesced.
 #include "codegen/cuda/emitter.h"
 
 using namespace mlir;

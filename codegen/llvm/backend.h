@@ -11,7 +11,8 @@ namespace gradc::machine {
 std::unique_ptr<llvm::TargetMachine> createMachine(const TargetModel &target);
 void tidy(llvm::Module &code, llvm::TargetMachine &machine);
 /// An object file, or assembly.
-void generate(llvm::Module &code, llvm::TargetMachine &machine, llvm::CodeGenFileType type, llvm::raw_pwrite_stream &out);
+void generate(llvm::Module &code, llvm::TargetMachine &machine, llvm::CodeGenFileType type,
+              llvm::raw_pwrite_stream &out);
 std::string generate(llvm::Module &code, llvm::TargetMachine &machine, llvm::CodeGenFileType type);
 
 } // namespace gradc::machine

@@ -1,10 +1,10 @@
 #include "codegen/llvm/descriptor.h"
 
 #include "codegen/llvm/features.h"
+#include "ir/graph/mapped_elements.h"
 #include "ir/graph/state_keys.h"
 #include "ir/kernel/storage.h"
 #include "runtime/cuda/abi.h"
-#include "ir/graph/mapped_elements.h"
 #include "version.h"
 
 #include "llvm/IR/Constants.h"
@@ -124,10 +124,10 @@ private:
   Constant *drawnParameters(mlir::ModuleOp planned, mlir::SymbolTable &symbols) {
     SetVector<StringRef> names;
     for (EntryOp entry : presets::initialize.allIn(planned))
-        entry.walk([&](WriteOp write) {
-          if (symbols.lookup<StateOp>(write.getState()).getRole() <= Role::frozen)
-            names.insert(write.getState());
-        });
+      entry.walk([&](WriteOp write) {
+        if (symbols.lookup<StateOp>(write.getState()).getRole() <= Role::frozen)
+          names.insert(write.getState());
+      });
     return list(names, [&](StringRef name) { return text(name); });
   }
 
@@ -138,8 +138,7 @@ private:
   Constant *state(mlir::SymbolTable &symbols, StateOp op) {
     StatePlace place = placeOfState(symbols, op);
     return record({tensor({op.getSymName(), typeOf(op)}), number(op.getRole()), number(place.offset),
-                   numbers(place.extents), numbers(place.strides)->getAggregateElement(0U),
-                   firstValue(op)});
+                   numbers(place.extents), numbers(place.strides)->getAggregateElement(0U), firstValue(op)});
   }
 
   Constant *firstValue(StateOp op) {
@@ -190,8 +189,8 @@ private:
     auto each = [&](const NamedTensor &item) { return tensor(item); };
     EntryOp op = signature.op;
     return record({text(signature.name), list(signature.inputs, each), list(signature.outputs, each),
-                   function(build, op), items(signature.tensors(), argument),
-                   number(signature.index), numbers(signature.dims)->getAggregateElement(0U), number(signature.rowDim),
+                   function(build, op), items(signature.tensors(), argument), number(signature.index),
+                   numbers(signature.dims)->getAggregateElement(0U), number(signature.rowDim),
                    text(op.getWhyFixed().value_or("")), number(isInference(op))});
   }
 
@@ -230,7 +229,8 @@ ArrayRef<char> firstBytes(StateOp state, SmallVectorImpl<char> &room) {
   return room;
 }
 
-Footprint describe(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile, DeferredWeights *deferred) {
+Footprint describe(Module &code, ArrayRef<Build> builds, StringRef device, StringRef weightsFile,
+                   DeferredWeights *deferred) {
   Describer describer(code, builds, device, weightsFile, deferred);
   Constant *program = nullptr;
   for (const Build &build : reverse(builds))

@@ -64,7 +64,8 @@ Code::Code(std::vector<Build> builds, const GpuCode *gpuCode, StringRef weightsF
   }
   if (gpuCode)
     describe(*code, *gpuCode);
-  footprint = describe(*code, builds, gpuCode ? "sm_" + std::to_string(gpuCode->gpu.architecture) : "", weightsFile, isForObject && !builds[0].target.freestanding ? &deferred : nullptr);
+  footprint = describe(*code, builds, gpuCode ? "sm_" + std::to_string(gpuCode->gpu.architecture) : "", weightsFile,
+                       isForObject && !builds[0].target.freestanding ? &deferred : nullptr);
   if (builds[0].target.pointerBytes == 4 && footprint.bytes > INT32_MAX)
     throw UserError(errorMessage(builds[0].planned.getLoc(), "the model needs " + Twine(footprint.bytes) +
                                                                  " bytes, too many for addresses of 32 bits"));

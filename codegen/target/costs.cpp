@@ -111,7 +111,8 @@ double GpuCosts::kernel(const Nest &nest, Attribute schedule) const {
         double each = std::max(loadLatency, slabs(gemm.getRows(), gemm.getColumns(), gemm.getDepth(), gemm.getDot()));
         return gemm.getBlocks() * (1200 + llvm::divideCeil(nest.innerPoints(), gemm.getDepth()) * each);
       })
-      .Case([&](GpuTransposeScheduleAttr transpose) { return transpose.getBlocks() * (1200 + 16.0 * nest.nodes.size()); })
+      .Case(
+          [&](GpuTransposeScheduleAttr transpose) { return transpose.getBlocks() * (1200 + 16.0 * nest.nodes.size()); })
       .Case([&](GpuLoopScheduleAttr loops) {
         bool alongFiber = loops.getFastAxis() >= 0 && nest.axes[loops.getFastAxis()].inner;
         int64_t share = llvm::divideCeil(nest.innerPoints() / (alongFiber ? loops.getWidth() : 1), loops.getTeam());

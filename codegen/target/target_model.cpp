@@ -69,10 +69,10 @@ void checkCpu(const Triple &triple, StringRef cpu) {
     known = {"generic"};
   }
   if (!is_contained(known, cpu))
-    throw UserError(formatv(
-        "'{0}' is not {1} processor{2}", cpu,
-        isCortexM(triple) ? "a Cortex-M" : (triple.isWasm() ? "a " : "an ") + triple.getArchName().str(),
-        formats::didYouMean(cpu, std::vector<std::string>(known.begin(), known.end()))));
+    throw UserError(
+        formatv("'{0}' is not {1} processor{2}", cpu,
+                isCortexM(triple) ? "a Cortex-M" : (triple.isWasm() ? "a " : "an ") + triple.getArchName().str(),
+                formats::didYouMean(cpu, std::vector<std::string>(known.begin(), known.end()))));
 }
 
 const char *baselineCpu(const Triple &triple) {

@@ -56,7 +56,9 @@ struct TargetModel {
   /// With this, the kernels are for a GPU, and a "vector" is what one thread holds.
   std::optional<cuda::Gpu> gpu;
 
-  static TargetModel forGpu(const cuda::Gpu &gpu) { return {.vectorBytes = cuda::accessBytes, .hasFma = true, .gpu = gpu}; }
+  static TargetModel forGpu(const cuda::Gpu &gpu) {
+    return {.vectorBytes = cuda::accessBytes, .hasFma = true, .gpu = gpu};
+  }
   /// Empty names mean this machine's. Throws UserError for a name that LLVM does not know.
   static TargetModel find(const std::string &triple, const std::string &cpu);
   /// What every processor of the triple can run.

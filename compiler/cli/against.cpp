@@ -1,17 +1,17 @@
 #include "compiler/cli/against.h"
 
-#include "ir/analysis/signature.h"
 #include "compiler/driver/cache.h"
-#include "passes/graph/select_entries.h"
 #include "compiler/driver/files.h"
+#include "ir/analysis/signature.h"
 #include "ir/graph/error.h"
 #include "ir/graph/origin.h"
+#include "passes/graph/select_entries.h"
 #include "passes/instrument/values.h"
 #include "passes/instrument/widen.h"
+#include "runtime/formats/error.h"
 #include "runtime/runner/check/comparison.h"
 #include "runtime/runner/check/verdicts.h"
 #include "runtime/runner/files.h"
-#include "runtime/formats/error.h"
 
 #include "llvm/Support/Program.h"
 
@@ -79,7 +79,7 @@ private:
     std::string first = executable(own), second = executable(other);
     if (first == second)
       throw runner::UsageError("--against " + *options.against +
-                              " gives the same build, so there is nothing to compare");
+                               " gives the same build, so there is nothing to compare");
     TemporaryFolder folder;
     // The second takes the inputs as the first has made them up, cut them and rounded them.
     Golden got = record(first, options.data, folder.path("own.safetensors"));

@@ -1,11 +1,11 @@
 // `gradc compile`.
 #pragma once
 
+#include "compiler/bindings/interface.h"
 #include "compiler/cli/source.h"
+#include "compiler/driver/files.h"
 #include "compiler/import/json/dependencies.h"
 #include "compiler/import/json/weights.h"
-#include "compiler/driver/files.h"
-#include "compiler/bindings/interface.h"
 
 namespace gradc {
 

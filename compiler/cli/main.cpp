@@ -1,10 +1,10 @@
 // The `gradc` command.
-#include "compiler/driver/cache.h"
 #include "compiler/cli/compile_command.h"
-#include "compiler/inspect/command.h"
+#include "compiler/driver/cache.h"
 #include "compiler/import/json/reference.h"
-#include "passes/graph/select_entries.h"
+#include "compiler/inspect/command.h"
 #include "ir/graph/entries.h"
+#include "passes/graph/select_entries.h"
 #include "passes/instrument/values.h"
 #include "passes/instrument/widen.h"
 #include "runtime/runner/files.h"

@@ -26,7 +26,8 @@ cl::bits<Request> requests("with", cl::desc("What the optional passes are to do"
 TargetModel target() {
   if (device == "cuda")
     return TargetModel::forGpu({.precision = precision});
-  TargetModel model = TargetModel::find(triple, cpu.empty() && triple.starts_with("x86") ? "x86-64-v4" : cpu.getValue());
+  TargetModel model =
+      TargetModel::find(triple, cpu.empty() && triple.starts_with("x86") ? "x86-64-v4" : cpu.getValue());
   model.multipliesInBf16 = model.hasBf16 && precision == cuda::Precision::bf16;
   return model;
 }

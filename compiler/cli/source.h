@@ -4,8 +4,8 @@
 #include "codegen/llvm/features.h"
 #include "compiler/cli/against.h"
 #include "compiler/import/load.h"
-#include "passes/graph/select_entries.h"
 #include "ir/graph/error.h"
+#include "passes/graph/select_entries.h"
 #include "passes/passes.h"
 #include "runtime/runner/options.h"
 
@@ -134,7 +134,8 @@ public:
     if (!validates)
       dropValidation(*graph, {});
     if (checksNan && !stageOf(*graph).empty())
-      throw UserError(errorMessage(graph->getLoc(), "--check-nan needs the graph itself, or a dump of the stage 'graph'"));
+      throw UserError(
+          errorMessage(graph->getLoc(), "--check-nan needs the graph itself, or a dump of the stage 'graph'"));
     return graph;
   }
 
@@ -183,7 +184,8 @@ private:
       if (cpu.empty())
         return {withPrecision(hostsGpu ? TargetModel::baseline(triple) : TargetModel::find(triple, ""))};
       for (llvm::StringRef name : names)
-        if (TargetModel target = TargetModel::find(triple, name.trim().str()); !std::ranges::count(all, target.cpu, &TargetModel::cpu))
+        if (TargetModel target = TargetModel::find(triple, name.trim().str());
+            !std::ranges::count(all, target.cpu, &TargetModel::cpu))
           all.push_back(withPrecision(target));
     } catch (const UserError &error) {
       throw UsageError(error.what());

@@ -16,7 +16,9 @@ using namespace llvm;
 namespace gradc {
 namespace {
 
-formats::Bytes mapOrEmpty(const std::string &path) try { return formats::mapFile(path); } catch (const formats::Error &) {
+formats::Bytes mapOrEmpty(const std::string &path) try {
+  return formats::mapFile(path);
+} catch (const formats::Error &) {
   return {};
 }
 

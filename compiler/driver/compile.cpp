@@ -2,13 +2,13 @@
 
 #include "codegen/cpu/emit.h"
 #include "codegen/llvm/machine.h"
-#include "compiler/import/mlir/dump.h"
-#include "compiler/driver/kernel_table.h"
 #include "compiler/bindings/c_interface.h"
 #include "compiler/bindings/casadi_interface.h"
-#include "compiler/driver/weights_file.h"
-#include "passes/pipeline.h"
+#include "compiler/driver/kernel_table.h"
 #include "compiler/driver/linker.h"
+#include "compiler/driver/weights_file.h"
+#include "compiler/import/mlir/dump.h"
+#include "passes/pipeline.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/Path.h"

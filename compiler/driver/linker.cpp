@@ -41,7 +41,8 @@ std::string Linker::executable(bool withMpi) const {
   if (!withMpi)
     return linkWithCc({runner, "-Wl,--discard-all"});
   folder.write("abi.h", std::string_view(gradc_mpi_header, gradc_mpi_header_end));
-  return linkWithCc({runner, folder.write("ranks.c", std::string_view(gradc_mpi_source, gradc_mpi_source_end))}, "mpicc");
+  return linkWithCc({runner, folder.write("ranks.c", std::string_view(gradc_mpi_source, gradc_mpi_source_end))},
+                    "mpicc");
 }
 
 std::string Linker::sharedLibrary(StringRef source) const {
@@ -51,9 +52,7 @@ std::string Linker::sharedLibrary(StringRef source) const {
   return linkWithCc(arguments);
 }
 
-std::string Linker::webAssembly() const {
-  return link("wasm-ld-22", {"--no-entry", "--export-all", "--stack-first"});
-}
+std::string Linker::webAssembly() const { return link("wasm-ld-22", {"--no-entry", "--export-all", "--stack-first"}); }
 
 std::string Linker::archive(StringRef memberName) const {
   formats::Bytes bytes = formats::mapFile(object());

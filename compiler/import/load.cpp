@@ -1,7 +1,7 @@
 #include "compiler/import/load.h"
 
-#include "compiler/import/mlir/dump.h"
 #include "compiler/import/json/graph_file.h"
+#include "compiler/import/mlir/dump.h"
 #include "runtime/formats/file.h"
 
 using namespace mlir;

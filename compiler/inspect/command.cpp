@@ -1,11 +1,11 @@
 #include "compiler/inspect/command.h"
 
-#include "ir/analysis/signature.h"
 #include "compiler/driver/cache.h"
+#include "compiler/driver/files.h"
 #include "compiler/inspect/page.h"
 #include "compiler/inspect/summary.h"
+#include "ir/analysis/signature.h"
 #include "passes/graph/select_entries.h"
-#include "compiler/driver/files.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

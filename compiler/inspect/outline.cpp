@@ -67,8 +67,8 @@ Outline::Outline(ModuleOp graph) : name(nameOf(graph)) {
   // Training knows more, as it has dropouts and gradients.
   for (const Preset &preset : {presets::gradients, presets::forward})
     for (EntryOp entry : preset.allIn(graph))
-        for (const Item &item : itemsOf(entry, symbols))
-          known.try_emplace(item.name, item);
+      for (const Item &item : itemsOf(entry, symbols))
+        known.try_emplace(item.name, item);
   auto describe = [&](StringRef name, RankedTensorType type) {
     return known.try_emplace(name, Item{name, type}).first->second;
   };
@@ -101,8 +101,7 @@ Outline::Outline(ModuleOp graph) : name(nameOf(graph)) {
 
   listed.clear();
   for (const EntrySignature &entry : signaturesOf(graph))
-    for (const NamedTensor &output :
-         ArrayRef(entry.outputs).take_front(isInference(entry.op) ? SIZE_MAX : 1))
+    for (const NamedTensor &output : ArrayRef(entry.outputs).take_front(isInference(entry.op) ? SIZE_MAX : 1))
       if (listed.insert(output.name).second)
         outputs.push_back(describe(output.name, output.type));
 }

@@ -1,8 +1,8 @@
 #include "compiler/inspect/page.h"
 
-#include "ir/analysis/signature.h"
 #include "compiler/inspect/listings.h"
 #include "compiler/inspect/report.h"
+#include "ir/analysis/signature.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Base64.h"

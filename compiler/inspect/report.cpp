@@ -43,9 +43,7 @@ std::optional<int64_t> numberOf(Operation *op) {
 }
 
 /// The op that computes a result of a kernel, or else the result's own op.
-Operation *giverOf(OpResult result) {
-  return isa<KernelOp>(result.getOwner()) ? rootOf(result) : result.getOwner();
-}
+Operation *giverOf(OpResult result) { return isa<KernelOp>(result.getOwner()) ? rootOf(result) : result.getOwner(); }
 
 /// The tensors that `kernel` takes from other kernels, and why each of those is another.
 json::Array neighboursOf(Operation *kernel, const Drawing &drawing) {

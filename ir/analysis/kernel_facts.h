@@ -1,8 +1,8 @@
 // What a kernel does, in the user's terms. Profiles, summaries and the page all tell it from here.
 #pragma once
 
-#include "ir/kernel/dialect.h"
 #include "ir/graph/origin.h"
+#include "ir/kernel/dialect.h"
 
 #include "llvm/Support/JSON.h"
 

@@ -330,7 +330,8 @@ private:
       auto number = [&](int64_t value) { return constant(Builder(root).getI64IntegerAttr(value)); };
       int failure = add({Kind::choice,
                          DType::int64,
-                         {operand(root, 0, point), number(abi::noFailure), number(checkNumber ? checkNumber(check.getMessage()) : 0)}});
+                         {operand(root, 0, point), number(abi::noFailure),
+                          number(checkNumber ? checkNumber(check.getMessage()) : 0)}});
       nest.stores.push_back({bufferFor({}), 0, failure, false, Combiner::min});
     } else if (isa<ScatterOp, InsertOp>(root)) {
       Value base = underInserts(root->getOperand(0));

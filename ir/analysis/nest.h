@@ -132,8 +132,12 @@ struct Nest {
   int64_t points(llvm::ArrayRef<int> over) const;
   AxisSet innerAxes() const;
   /// The length of a fiber, and how many there are.
-  int64_t innerPoints() const { return points(axesWhere([](const Axis &axis) { return axis.inner; })); }
-  int64_t outerPoints() const { return points(axesWhere([](const Axis &axis) { return !axis.inner; })); }
+  int64_t innerPoints() const {
+    return points(axesWhere([](const Axis &axis) { return axis.inner; }));
+  }
+  int64_t outerPoints() const {
+    return points(axesWhere([](const Axis &axis) { return !axis.inner; }));
+  }
 };
 
 /// Axes are cut wherever that turns a division into a stride, and joined wherever no address tells them apart.

@@ -22,9 +22,9 @@ std::vector<EntrySignature> specializationsOf(mlir::ModuleOp graph) {
   for (EntryOp entry : entries) {
     mlir::Block &body = entry.getRegion().front();
     int64_t index = std::ranges::find(signatures, entry.getName(), &EntrySignature::name) - signatures.begin();
-    EntrySignature &signature = signatures.emplace_back(
-        EntrySignature{entry.getName(), named(entry.getInputs(), body.getArgumentTypes()),
-                  named(entry.getOutputs(), body.getTerminator()->getOperandTypes()), index, dimsOf(entry), -1, entry});
+    EntrySignature &signature = signatures.emplace_back(EntrySignature{
+        entry.getName(), named(entry.getInputs(), body.getArgumentTypes()),
+        named(entry.getOutputs(), body.getTerminator()->getOperandTypes()), index, dimsOf(entry), -1, entry});
     if (std::optional<Dims> rows = entry.getRows()) {
       signature.rowDim = rows->front();
       for (auto [tensor, axis] :

@@ -1,9 +1,9 @@
 // Cuts each entry point from the model's one body: the ops that its results need, with its mode chosen.
 #include "ir/builder/model.h"
-#include "ir/graph/names.h"
-#include "ir/graph/primitives.h"
 #include "ir/graph/entries.h"
 #include "ir/graph/mapped_elements.h"
+#include "ir/graph/names.h"
+#include "ir/graph/primitives.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -67,7 +67,8 @@ public:
       for (Value operand : op.getOperands())
         copies.map(operand, copyOf(operand));
       if (auto mapped = dyn_cast<MappedOp>(op))
-        copies.map(mapped.getResult(), ConstantOp::create(builder, op.getLoc(), inMemory(mapped.getValue())).getResult());
+        copies.map(mapped.getResult(),
+                   ConstantOp::create(builder, op.getLoc(), inMemory(mapped.getValue())).getResult());
       else
         builder.clone(op, copies);
     }

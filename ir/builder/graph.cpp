@@ -1,8 +1,8 @@
 #include "ir/builder/graph.h"
 
+#include "ir/builder/spelling.h"
 #include "ir/graph/origin.h"
 #include "ir/graph/primitives.h"
-#include "ir/builder/spelling.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"

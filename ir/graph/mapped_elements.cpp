@@ -10,9 +10,8 @@ namespace gradc {
 
 std::string hashOfMapped(StringRef mapped) {
   std::vector<llvm::XXH128_hash_t> hashes;
-  formats::streamMapped(mapped, [&](StringRef chunk) {
-    hashes.push_back(llvm::xxh3_128bits({chunk.bytes_begin(), chunk.size()}));
-  });
+  formats::streamMapped(
+      mapped, [&](StringRef chunk) { hashes.push_back(llvm::xxh3_128bits({chunk.bytes_begin(), chunk.size()})); });
   llvm::XXH128_hash_t all =
       llvm::xxh3_128bits({reinterpret_cast<const uint8_t *>(hashes.data()), hashes.size() * sizeof hashes[0]});
   return llvm::formatv("{0:x-16}{1:x-16}", all.high64, all.low64);
@@ -29,7 +28,8 @@ DenseResourceElementsAttr mappedElements(RankedTensorType type, const formats::B
   std::string name = "weights_" + hashOfMapped(contents);
   auto &manager = DenseResourceElementsHandle::getManagerInterface(type.getContext());
   if (auto *known = manager.getBlobManager().lookup(name))
-    return DenseResourceElementsAttr::get(type, DenseResourceElementsHandle(known, cast<BuiltinDialect>(manager.getDialect())));
+    return DenseResourceElementsAttr::get(
+        type, DenseResourceElementsHandle(known, cast<BuiltinDialect>(manager.getDialect())));
   auto keepsMapping = [bytes](void *, size_t, size_t) {};
   return DenseResourceElementsAttr::get(
       type, name, UnmanagedAsmResourceBlob::allocateWithAlign({contents.data(), contents.size()}, 1, keepsMapping));

@@ -220,7 +220,10 @@ LogicalResult JacobianOp::verify() {
 }
 
 LogicalResult StateOp::verify() {
-  return require(*this, !getInitial() || (getInitial()->getType() == getType() && isa<DenseIntOrFPElementsAttr, DenseResourceElementsAttr>(*getInitial())), "must start as a value of its type");
+  return require(*this,
+                 !getInitial() || (getInitial()->getType() == getType() &&
+                                   isa<DenseIntOrFPElementsAttr, DenseResourceElementsAttr>(*getInitial())),
+                 "must start as a value of its type");
 }
 
 static LogicalResult verifyStateUse(Operation *op, SymbolTableCollection &symbols, FlatSymbolRefAttr name, Type type) {

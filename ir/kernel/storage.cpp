@@ -87,9 +87,9 @@ void setLayout(OpResult owner, const Layout &layout) {
     return;
   Operation *op = owner.getOwner();
   attach<LayoutsAttr>(op, llvm::map_to_vector(op->getResults(), [&](OpResult result) {
-                        return attributeOf(op->getContext(),
-                                           result == owner ? layout
-                                                           : layoutAt(op, result.getResultNumber(), shapeOf(result).size()));
+                        return attributeOf(
+                            op->getContext(),
+                            result == owner ? layout : layoutAt(op, result.getResultNumber(), shapeOf(result).size()));
                       }));
 }
 

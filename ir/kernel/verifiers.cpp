@@ -1,4 +1,5 @@
-// What must hold within one kernel, and of each attribute on its op. Users can edit dumps, so nothing is taken on trust.
+// What must hold within one kernel, and of each attribute on its op. Users can edit dumps, so nothing is taken on
+// trust.
 #include "ir/analysis/access.h"
 #include "ir/kernel/storage.h"
 

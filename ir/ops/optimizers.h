@@ -1,8 +1,8 @@
 // Optimizers and learning-rate schedules.
 #pragma once
 
-#include "ir/ops/support/types.h"
 #include "ir/builder/optimizer.h"
+#include "ir/ops/support/types.h"
 
 namespace gradc::optim {
 

@@ -1,10 +1,10 @@
 #include "ir/ops/recurrent.h"
 
+#include "ir/graph/loop.h"
 #include "ir/ops/modules.h"
 #include "ir/ops/random.h"
 #include "ir/ops/support/modules.h"
 #include "ir/ops/support/ops.h"
-#include "ir/graph/loop.h"
 
 namespace gradc {
 namespace {

@@ -1,6 +1,6 @@
+#include "ir/graph/loop.h"
 #include "ir/ops/support/formulas.h"
 #include "ir/ops/support/ops.h"
-#include "ir/graph/loop.h"
 
 #include <cmath>
 

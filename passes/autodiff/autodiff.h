@@ -15,8 +15,8 @@ void addDependents(mlir::Block &block, ValueSet &values);
 /// The same for the body and the results of one loop.
 void addDependents(LoopOp loop, ValueSet &values);
 
-/// The vector-Jacobian product of one op: given the gradient of its result, builds that of each operand in order. A null
-/// or absent one is zero. It gives nothing for an op that has no rule in rules.cpp.
+/// The vector-Jacobian product of one op: given the gradient of its result, builds that of each operand in order. A
+/// null or absent one is zero. It gives nothing for an op that has no rule in rules.cpp.
 std::optional<Gradients> vjpOfOp(mlir::Operation *op, Tensor grad);
 /// The gradients for `inputs` of `outputs` weighted by `seeds`. A null seed or gradient is zero. All the ops between
 /// inputs and outputs are in one block, and its loops keep their steps.

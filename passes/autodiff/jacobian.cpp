@@ -1,9 +1,9 @@
 // A Jacobian is a linear map applied to every unit vector. The map is built once and then batched, so that its products
 // with vectors become products with matrices. It goes from the output back or from the input forward, whichever has
 // fewer elements: the two cost the same for one vector. Either way, the same elements of the result are finite.
-#include "ir/ops/support/ops.h"
 #include "ir/graph/loop.h"
 #include "ir/graph/origin.h"
+#include "ir/ops/support/ops.h"
 #include "passes/autodiff/autodiff.h"
 
 #include <cmath>
@@ -64,7 +64,7 @@ public:
     Tensor row = prim::iota(flat, 0), column = prim::iota(flat, 2);
     Vmap vmap(count);
     vmap.vary(direction.value(),
-                 prim::reshape(prim::cast(prim::compare(Predicate::eq, row, column), direction.dtype()), shape));
+              prim::reshape(prim::cast(prim::compare(Predicate::eq, row, column), direction.dtype()), shape));
     for (Operation &op : block.without_terminator())
       vmap.copy(&op);
     Tensor images = prim::reshape(vmap.batched(result.value()), {count, samples, result.numel() / samples});

@@ -88,7 +88,9 @@ Gradients rule(SurrogateOp, Tensor grad) { return {{}, grad}; }
 
 Gradients rule(BroadcastOp op, Tensor grad) { return {sumOver(grad, prim::otherDims(grad.rank(), op.getDims()))}; }
 Gradients rule(ReshapeOp op, Tensor grad) { return {prim::reshape(grad, op.operand().shape())}; }
-Gradients rule(PadOp op, Tensor grad) { return {prim::slice(grad, op.operand().shape(), op.getStarts(), op.getSteps())}; }
+Gradients rule(PadOp op, Tensor grad) {
+  return {prim::slice(grad, op.operand().shape(), op.getStarts(), op.getSteps())};
+}
 
 Gradients rule(TransposeOp op, Tensor grad) {
   return {prim::transpose(grad, mlir::invertPermutationVector(op.getPermutation()))};
@@ -122,9 +124,7 @@ Tensor shifted(Tensor input, int64_t dim, int64_t distance, double fill) {
   return place(input, dim, distance, input.size(dim), 1, fill);
 }
 
-Tensor productOfEarlier(Tensor input, int64_t dim) {
-  return prim::scan(Combiner::mul, shifted(input, dim, 1, 1), dim);
-}
+Tensor productOfEarlier(Tensor input, int64_t dim) { return prim::scan(Combiner::mul, shifted(input, dim, 1, 1), dim); }
 
 /// The product of all other elements along `dims`. It never divides, so zeros need no care.
 Tensor productOfOthers(Tensor input, Dims dims) {
@@ -169,7 +169,8 @@ Gradients rule(ContractOp op, Tensor grad) {
 
 Gradients rule(GatherOp op, Tensor grad) {
   Tensor zero = prim::full(op.operand().shape(), 0, widened(grad.dtype()));
-  return {convert(prim::scatter(Combiner::add, zero, widen(grad), TensorList(op.getIndices()), op.getDims()), grad.dtype())};
+  return {convert(prim::scatter(Combiner::add, zero, widen(grad), TensorList(op.getIndices()), op.getDims()),
+                  grad.dtype())};
 }
 
 Gradients rule(ScatterOp op, Tensor grad) {
@@ -240,7 +241,8 @@ Gradients rule(SoftmaxOp op, Tensor grad) {
 }
 
 Gradients rule(LogSoftmaxOp op, Tensor grad) {
-  return {grad - overRows<SoftmaxOp>(op.operand(), op.getDims()) * spread(sumOver(grad, op.getDims()), grad.shape(), op.getDims())};
+  return {grad - overRows<SoftmaxOp>(op.operand(), op.getDims()) *
+                     spread(sumOver(grad, op.getDims()), grad.shape(), op.getDims())};
 }
 
 Gradients rule(LogSumExpOp op, Tensor grad) {
@@ -270,7 +272,8 @@ Gradients rule(ExtremeOp op, Tensor grad) {
 Gradients rule(ConvolveOp op, Tensor grad) {
   WindowContraction contraction(op);
   Sliding back = contraction.sliding.transposed(shapeOf(op.getWeight()).drop_front(2));
-  Tensor forInput = convolve(grad, transposedWeight(op.operand(1), op.getGroups()), op.operand(0).shape(), back, op.getGroups());
+  Tensor forInput =
+      convolve(grad, transposedWeight(op.operand(1), op.getGroups()), op.operand(0).shape(), back, op.getGroups());
   if (product(op.getSpacings()) <= product(op.getStrides()))
     return {forInput, contraction.weightGradient(grad)};
   // The input is spread among zeros. The way back pairs the same elements, and multiplies none of those.

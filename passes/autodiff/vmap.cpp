@@ -1,5 +1,5 @@
-#include "ir/ops/support/operands.h"
 #include "ir/graph/loop.h"
+#include "ir/ops/support/operands.h"
 
 #include "passes/autodiff/autodiff.h"
 

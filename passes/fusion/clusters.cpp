@@ -1,5 +1,6 @@
 // Two roots can share a nest when one reads the other at the very point at which that is computed, or reads a fiber's
-// reduction from within the same fiber. Every member of a cluster runs over all its axes, or over all but the inner ones.
+// reduction from within the same fiber. Every member of a cluster runs over all its axes, or over all but the inner
+// ones.
 #include "passes/fusion/clusters.h"
 
 #include "codegen/target/costs.h"
@@ -85,7 +86,8 @@ public:
       if (!group.roots.empty())
         live.push_back(number);
     auto rank = [&](int group) {
-      bool tiny = !groups[group].alone && !groups[group].contracts && product(groups[group].extents) <= CpuCosts{target}.tinyKernel;
+      bool tiny = !groups[group].alone && !groups[group].contracts &&
+                  product(groups[group].extents) <= CpuCosts{target}.tinyKernel;
       return target.gpu ? order.isEnd(group) : !order.leadsOnlyToEnds(group) && !tiny;
     };
     std::vector<Cluster> result;

@@ -1,8 +1,8 @@
 #include "passes/graph/casadi_functions.h"
 
 #include "ir/analysis/signature.h"
-#include "ir/ops/derivatives.h"
 #include "ir/graph/primitives.h"
+#include "ir/ops/derivatives.h"
 #include "passes/graph/select_entries.h"
 #include "passes/passes.h"
 

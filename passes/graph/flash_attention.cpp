@@ -1,7 +1,7 @@
-// Flash attention: keeps attention's scores out of memory. Where a contraction makes a tensor far larger than its operands, and only row
-// reductions and further contractions make anything small of it, those are computed in a parallel loop, a tile of the
-// scores at a time. A gradient that sums over the queries takes tiles of keys instead, and computes the scores again
-// from the saved row statistics. It expects decomposed graphs.
+// Flash attention: keeps attention's scores out of memory. Where a contraction makes a tensor far larger than its
+// operands, and only row reductions and further contractions make anything small of it, those are computed in a
+// parallel loop, a tile of the scores at a time. A gradient that sums over the queries takes tiles of keys instead, and
+// computes the scores again from the saved row statistics. It expects decomposed graphs.
 #include "codegen/target/costs.h"
 #include "ir/analysis/access.h"
 #include "ir/graph/loop.h"
@@ -102,8 +102,8 @@ std::optional<Attention> attentionFrom(Operation *first) {
         llvm::all_of(contract->getOperands(), [&](Value v) { return attention.holds(v); }))
       return std::nullopt;
   }
-  bool isAttention =
-      llvm::any_of(attention.targets, llvm::IsaPred<ReduceOp>) && llvm::any_of(attention.targets, llvm::IsaPred<ContractOp>);
+  bool isAttention = llvm::any_of(attention.targets, llvm::IsaPred<ReduceOp>) &&
+                     llvm::any_of(attention.targets, llvm::IsaPred<ContractOp>);
   return isAttention ? std::optional(attention) : std::nullopt;
 }
 
@@ -235,16 +235,20 @@ Tensor assemble(Tensor stacked, Tensor whole, Dims dims, Dims counts) {
 
 /// Many small heads are each one tile. All their gradients then share one loop, and one copy of the scores.
 bool takesWholeHeads(const Attention &attention, const PassOptions &options) {
-  return !options.target.gpu && product(Dims(attention.shape).take_back(2)) <= CpuCosts{options.target}.scoresInWholeHead &&
-         product(Dims(attention.shape).drop_back(2)) >= 8 &&
-         llvm::any_of(attention.targets, [&](Operation *target) { return attention.tiledDim(target) == attention.keyDim(); });
+  return !options.target.gpu &&
+         product(Dims(attention.shape).take_back(2)) <= CpuCosts{options.target}.scoresInWholeHead &&
+         product(Dims(attention.shape).drop_back(2)) >= 8 && llvm::any_of(attention.targets, [&](Operation *target) {
+           return attention.tiledDim(target) == attention.keyDim();
+         });
 }
 
 int64_t tileSize(const Attention &attention, int64_t tiled, const PassOptions &options) {
   int64_t extent = attention.shape[tiled], across = product(Dims(attention.shape).take_back(2)) / extent;
   // A GPU's tile should fit in shared memory, and it needs many. A CPU's should fit in its second-level cache.
   const std::optional<cuda::Gpu> &gpu = options.target.gpu;
-  int64_t most = (gpu ? std::min(GpuCosts{*gpu}.tileElements, product(attention.shape) / gpu->multiprocessors) : CpuCosts{options.target}.scoresInTile) / across;
+  int64_t most = (gpu ? std::min(GpuCosts{*gpu}.tileElements, product(attention.shape) / gpu->multiprocessors)
+                      : CpuCosts{options.target}.scoresInTile) /
+                 across;
   most = llvm::bit_floor<uint64_t>(std::max<int64_t>(most, gpu ? 16 : 64));
   return llvm::divideCeil(extent, llvm::divideCeil(extent, most));
 }
@@ -323,7 +327,7 @@ void useFlashAttention(ModuleOp module, const PassOptions &options) {
         continue;
       std::optional<Attention> attention = attentionFrom(first);
       if (attention && llvm::none_of(llvm::concat<Operation *const>(attention->ops, attention->targets),
-                               [&](Operation *op) { return seen.contains(op); })) {
+                                     [&](Operation *op) { return seen.contains(op); })) {
         seen.insert_range(attention->ops);
         seen.insert_range(attention->targets);
         tileAttention(*attention, options);

@@ -142,7 +142,8 @@ void freeRows(ModuleOp graph, const PassOptions &options) {
     return;
   if (auto writes = forwards[0].getOps<WriteOp>(); !writes.empty()) {
     std::string state = (*writes.begin()).getState().str();
-    forwards[0].setWhyFixed(StringRef("forward takes no other number of rows, as each call changes state '" + state + "'"));
+    forwards[0].setWhyFixed(
+        StringRef("forward takes no other number of rows, as each call changes state '" + state + "'"));
     return;
   }
   std::string whyNot;

@@ -1,10 +1,10 @@
 // For `--inference`: keeps only the entry points for inference, and turns the state that they do not write into
 // constants. It expects a graph that has been through no stage.
 #include "ir/graph/entries.h"
+#include "ir/graph/mapped_elements.h"
 #include "ir/graph/primitives.h"
 #include "passes/graph/select_entries.h"
 #include "passes/passes.h"
-#include "ir/graph/mapped_elements.h"
 
 using namespace mlir;
 
@@ -39,7 +39,8 @@ void freezeWeights(ModuleOp graph, const PassOptions &options) {
       OpBuilder builder(read);
       Scope scope(builder, read.getLoc());
       Tensor value = read.result();
-      value = state.getInitial() ? prim::constant(inMemory(state.getInitialAttr())) : prim::full(value.shape(), 0, value.dtype());
+      value = state.getInitial() ? prim::constant(inMemory(state.getInitialAttr()))
+                                 : prim::full(value.shape(), 0, value.dtype());
       read.replaceAllUsesWith(value.value());
       read.erase();
     }

@@ -1,5 +1,6 @@
-// Constant hoisting: moves what inference computes from weights alone, such as folded batch norms and Winograd's filters, into the entry
-// point `prepare`, which keeps it in derived state. That runs only after the weights may have changed.
+// Constant hoisting: moves what inference computes from weights alone, such as folded batch norms and Winograd's
+// filters, into the entry point `prepare`, which keeps it in derived state. That runs only after the weights may have
+// changed.
 #include "codegen/target/costs.h"
 #include "ir/analysis/access.h"
 #include "ir/analysis/liveness.h"
@@ -19,7 +20,8 @@ static void roundWeights(EntryOp forward, const CpuCosts &costs) {
   for (auto contract : forward.getOps<ContractOp>()) {
     for (OpOperand &factor : contract->getOpOperands()) {
       Tensor weights = factor.get();
-      if (!factor.get().getDefiningOp<ReadOp>() || weights.dtype() != DType::float32 || weights.numel() < costs.largeTensor)
+      if (!factor.get().getDefiningOp<ReadOp>() || weights.dtype() != DType::float32 ||
+          weights.numel() < costs.largeTensor)
         continue;
       OpBuilder builder(contract);
       Scope scope(builder, contract.getLoc());
@@ -41,12 +43,13 @@ static SetVector<Value> fixedValues(EntryOp forward, const DenseSet<StringRef> &
     int64_t source = read ? read.result().numel() : 0;
     for (Value operand : op.getOperands())
       source = std::max(source, fixed.lookup(operand));
-    bool widens = options.target.multipliesInBf16 && isa<CastOp>(op) && dtypeOf(op.getOperand(0).getType()) == DType::bfloat16;
-    bool isFixed =
-        !widens && isPure(&op) && op.getNumResults() == 1 && op.getNumRegions() == 0 &&
-        !(read && own.contains(read.getState())) &&
-        llvm::all_of(op.getOperands(), [&](Value operand) { return fixed.contains(operand); }) &&
-        (isa<View, ConstantOp>(op) || product(shapeOf(op.getResult(0))) <= std::max(costs.mostHoistedGrowth * source, costs.smallTable));
+    bool widens =
+        options.target.multipliesInBf16 && isa<CastOp>(op) && dtypeOf(op.getOperand(0).getType()) == DType::bfloat16;
+    bool isFixed = !widens && isPure(&op) && op.getNumResults() == 1 && op.getNumRegions() == 0 &&
+                   !(read && own.contains(read.getState())) &&
+                   llvm::all_of(op.getOperands(), [&](Value operand) { return fixed.contains(operand); }) &&
+                   (isa<View, ConstantOp>(op) ||
+                    product(shapeOf(op.getResult(0))) <= std::max(costs.mostHoistedGrowth * source, costs.smallTable));
     if (!isFixed) {
       for (Value operand : op.getOperands())
         if (worked.contains(operand))

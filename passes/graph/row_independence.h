@@ -13,9 +13,9 @@ struct RowProof {
   mlir::LocationAttr obstacle;
 };
 
-/// `few` and `many` are one decomposed entry point of a graph that was built for two numbers of rows, each more than 1. A graph
-/// does not record where a size came from, so only their difference shows what grows with the rows, and whether their
-/// number is used as a value.
+/// `few` and `many` are one decomposed entry point of a graph that was built for two numbers of rows, each more than 1.
+/// A graph does not record where a size came from, so only their difference shows what grows with the rows, and whether
+/// their number is used as a value.
 RowProof proveRowsIndependent(EntryOp few, int64_t fewRows, EntryOp many, int64_t manyRows);
 
 } // namespace gradc

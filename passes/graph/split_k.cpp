@@ -1,5 +1,6 @@
-// Split-K: cuts a long reduction or contraction into partial sums and their total. The parts give threads independent work,
-// bound the rounding error, and let a whole-tensor sum join the kernel that makes its rows. They depend only on shapes.
+// Split-K: cuts a long reduction or contraction into partial sums and their total. The parts give threads independent
+// work, bound the rounding error, and let a whole-tensor sum join the kernel that makes its rows. They depend only on
+// shapes.
 #include "codegen/target/costs.h"
 #include "ir/analysis/access.h"
 #include "ir/graph/primitives.h"
@@ -38,7 +39,8 @@ static Tensor splitReduction(ReduceOp reduce, const TargetModel &target) {
   // Threads keep to their own samples, if there are enough of them to be worth a second kernel.
   bool overSamples = !target.gpu && dims.front() == 0 && !contiguous && input.numel() >= 4 * costs.smallTensor;
   int64_t longest = overSamples ? costs.samplesToShare - 1 : longestColumn;
-  if (contiguous && results > 1 ? length <= costs.longestCachedFiber : length <= longest || input.numel() <= costs.smallTensor)
+  if (contiguous && results > 1 ? length <= costs.longestCachedFiber
+                                : length <= longest || input.numel() <= costs.smallTensor)
     return {};
 
   // Each part takes the reduced dimensions from `first` on.

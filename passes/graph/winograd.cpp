@@ -4,13 +4,13 @@
 // directly.
 #include "codegen/target/costs.h"
 #include "ir/analysis/access.h"
-#include "ir/ops/support/formulas.h"
-#include "ir/ops/support/ops.h"
+#include "ir/graph/entries.h"
 #include "ir/graph/loop.h"
 #include "ir/graph/primitives.h"
-#include "ir/graph/entries.h"
-#include "passes/passes.h"
+#include "ir/ops/support/formulas.h"
+#include "ir/ops/support/ops.h"
 #include "passes/graph/winograd_guard.h"
+#include "passes/passes.h"
 
 using namespace mlir;
 
@@ -141,7 +141,8 @@ private:
   Tensor byGroups() {
     Shape grid = sizesAt(windows, {0, 2, 3});
     int64_t count = product(grid);
-    int64_t groups = std::max<int64_t>(llvm::alignTo(llvm::divideCeil(count, costs.largestWinogradGroup), 2), fewestGroups);
+    int64_t groups =
+        std::max<int64_t>(llvm::alignTo(llvm::divideCeil(count, costs.largestWinogradGroup), 2), fewestGroups);
     int64_t size = llvm::divideCeil(count, groups);
     Tensor marks = prim::reshape(prim::pad(flatten(unsafe), 0, 0, groups * size), {groups, size});
     TensorList sequences{prim::iota({groups}, 0), marks, any(marks, 1)};

@@ -1,9 +1,9 @@
 #include "passes/graph/winograd_guard.h"
 
-#include "ir/ops/support/formulas.h"
-#include "ir/ops/support/ops.h"
 #include "ir/graph/origin.h"
 #include "ir/graph/primitives.h"
+#include "ir/ops/support/formulas.h"
+#include "ir/ops/support/ops.h"
 #include "passes/autodiff/autodiff.h"
 
 using namespace mlir;

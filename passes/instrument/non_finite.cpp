@@ -13,7 +13,6 @@ using namespace mlir;
 namespace gradc {
 namespace {
 
-
 enum Level { finite, infinite, notANumber };
 
 Level levelOf(const APFloat &number) { return number.isNaN() ? notANumber : number.isInfinity() ? infinite : finite; }

@@ -1,9 +1,9 @@
 #include "passes/instrument/values.h"
 
 #include "ir/builder/model.h"
+#include "ir/builder/spelling.h"
 #include "ir/graph/names.h"
 #include "ir/graph/origin.h"
-#include "ir/builder/spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"

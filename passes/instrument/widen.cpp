@@ -2,8 +2,8 @@
 
 #include "ir/graph/dialect.h"
 #include "ir/graph/error.h"
-#include "passes/pipeline.h"
 #include "ir/graph/mapped_elements.h"
+#include "passes/pipeline.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 

@@ -143,7 +143,9 @@ private:
   }
 
   int operandAlong(int axis) { return llvm::is_contained(axesWith(LabelRole::rhs), axis); }
-  int64_t laneCount() { return options.target.gpu ? 16 : options.target.vectorBytes / abi::sizeOf(contract.result().dtype()); }
+  int64_t laneCount() {
+    return options.target.gpu ? 16 : options.target.vectorBytes / abi::sizeOf(contract.result().dtype());
+  }
 
   /// In vector instructions.
   double costAlong(int axis) {
@@ -207,7 +209,8 @@ private:
     int64_t panel = laneCount() * options.target.vectorRegisters / 8;
     // Failing that, rows start on a cache line, so that no two threads update the same line.
     int64_t line = options.target.lineBytes / abi::sizeOf(contract.result().dtype());
-    if (!options.target.gpu && *fast == axes[vectorAxis] && width == extents[vectorAxis] && width > panel && width % panel == 0)
+    if (!options.target.gpu && *fast == axes[vectorAxis] && width == extents[vectorAxis] && width > panel &&
+        width % panel == 0)
       layout.panel = panel;
     else if (!options.target.gpu && width > line && width % line != 0)
       layout.panel = llvm::alignTo(width, line);

@@ -4,7 +4,9 @@
 
 namespace gradc {
 
-bool Arena::keptWhole(int64_t bytes) const { return shared && bytes >= costs.smallestWholePlaceBytes && bytes <= costs.largestWholePlaceBytes; }
+bool Arena::keptWhole(int64_t bytes) const {
+  return shared && bytes >= costs.smallestWholePlaceBytes && bytes <= costs.largestWholePlaceBytes;
+}
 
 Arena::Place Arena::allocate(int64_t bytes) {
   auto slot = slots.lower_bound(bytes);

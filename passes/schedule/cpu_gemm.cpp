@@ -20,8 +20,8 @@ public:
         rows(Partition::stepsOf(t.tiles.sweeps)), elementBytes(abi::sizeOf(t.dtype)) {}
 
   GemmScheduleAttr run() {
-    t.lanes = std::min<int64_t>(target.vectorBytes / std::max<int64_t>(elementBytes, 4),
-                                llvm::PowerOf2Ceil(t.panels.extent));
+    t.lanes =
+        std::min<int64_t>(target.vectorBytes / std::max<int64_t>(elementBytes, 4), llvm::PowerOf2Ceil(t.panels.extent));
     chooseTiles();
     t.parallel = target.cores > 1 && cycles() >= costs.worthThreads;
     choosePacking();

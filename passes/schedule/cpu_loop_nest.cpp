@@ -73,7 +73,8 @@ public:
     choosePrefetching(passes.size());
     bool maps = llvm::all_of(passes, [](const FiberPass &pass) { return pass.reductions.empty(); });
     t.interchanged = maps && passes.size() == 1 && scattersAcrossFibers();
-    chooseTasks(target.cores > 1 && cycles >= (maps && followsThreads ? costs.worthKeepingThreads : costs.worthThreads));
+    chooseTasks(target.cores > 1 &&
+                cycles >= (maps && followsThreads ? costs.worthKeepingThreads : costs.worthThreads));
     return t;
   }
 

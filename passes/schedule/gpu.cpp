@@ -87,7 +87,8 @@ public:
     bool alongFiber = fast >= 0 && nest.axes[fast].inner;
     Index destination = nest.sequential ? nest.pickedPart(nest.stores[0].address) : Index();
     int64_t width = fast < 0 || nest.axesOf(destination) & bitOf(fast) ? 1 : widthAlong(fast);
-    int64_t fibers = nest.outerPoints() / (alongFiber ? 1 : width), steps = nest.innerPoints() / (alongFiber ? width : 1);
+    int64_t fibers = nest.outerPoints() / (alongFiber ? 1 : width),
+            steps = nest.innerPoints() / (alongFiber ? width : 1);
 
     int64_t team = nest.sequential ? 1 : teamFor(fibers, steps, alongFiber), share = llvm::divideCeil(steps, team);
     // A scatter shares out its destinations. Each owner goes through all the updates in order and applies its own, so
@@ -95,7 +96,8 @@ public:
     int64_t destinations = 1 + nest.space.range(destination).second;
     int64_t owners =
         llvm::bit_floor<uint64_t>(std::max<int64_t>(std::min({destinations, steps, busyThreads() / fibers}), 1));
-    bool resident = !nest.sequential && share <= costs.residentSteps && share * nest.nodes.size() <= costs.residentValues;
+    bool resident =
+        !nest.sequential && share <= costs.residentSteps && share * nest.nodes.size() <= costs.residentValues;
     return GpuLoopScheduleAttr::get(context, fast, width, team, owners, resident,
                                     llvm::divideCeil(fibers * owners, blockThreads / team));
   }

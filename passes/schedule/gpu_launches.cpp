@@ -124,10 +124,10 @@ private:
       } else if (isa<KernelOp>(op)) {
         std::vector<Footprint> own = footprintsOf(nests.at(&op), guarded.contains(&op));
         bool small = tasksOf(&op) <= costs.mostBlocksBeside;
-        bool joins = open && small && (launches.back().load + load).fits() &&
-                     llvm::none_of(own, [&](const Footprint &mine) {
-                       return llvm::any_of(used, [&](const Footprint &other) { return mine.conflicts(other); });
-                     });
+        bool joins =
+            open && small && (launches.back().load + load).fits() && llvm::none_of(own, [&](const Footprint &mine) {
+              return llvm::any_of(used, [&](const Footprint &other) { return mine.conflicts(other); });
+            });
         if (!joins) {
           launches.push_back({LaunchKind::side_by_side});
           used.clear();

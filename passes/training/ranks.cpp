@@ -1,14 +1,14 @@
-// Adds `rank_gradients` and `rank_apply`, or refuses a model whose ranks would drift apart. It expects derivatives to be
-// expanded.
+// Adds `rank_gradients` and `rank_apply`, or refuses a model whose ranks would drift apart. It expects derivatives to
+// be expanded.
 //
 // The ranks' step is to be that of one process with all their rows. So the losses of the ranks, and their gradients,
 // are added up if the loss is a sum over the rows; averaged if it is a mean; and weighted by their denominators if it
 // is a weighted mean. Statistics that the model keeps of its rows are averaged too.
-#include "ir/ops/support/ops.h"
-#include "ir/graph/primitives.h"
-#include "passes/training/loss_form.h"
-#include "passes/passes.h"
 #include "ir/graph/entries.h"
+#include "ir/graph/primitives.h"
+#include "ir/ops/support/ops.h"
+#include "passes/passes.h"
+#include "passes/training/loss_form.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -125,7 +125,8 @@ private:
   /// The graph with twice the rows, if a dim counts them. Its entry point `gradients` is decomposed.
   OwningOpRef<ModuleOp> doubled(const GraphBuilder &build) {
     for (DimOp dim : module.getOps<DimOp>()) {
-      OwningOpRef<ModuleOp> graph = build && dim.getSize() == batch.rows() ? rebuilt(build, dim, 2 * batch.rows()) : nullptr;
+      OwningOpRef<ModuleOp> graph =
+          build && dim.getSize() == batch.rows() ? rebuilt(build, dim, 2 * batch.rows()) : nullptr;
       if (EntryOp entry = graph ? presets::gradients.firstIn(*graph) : nullptr;
           entry && RowTotals(entry).rows() == 2 * batch.rows())
         return graph;

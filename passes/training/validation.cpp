@@ -1,8 +1,8 @@
-#include "ir/ops/support/ops.h"
-#include "ir/graph/primitives.h"
-#include "passes/training/totals.h"
-#include "passes/passes.h"
 #include "ir/graph/entries.h"
+#include "ir/graph/primitives.h"
+#include "ir/ops/support/ops.h"
+#include "passes/passes.h"
+#include "passes/training/totals.h"
 
 using namespace mlir;
 

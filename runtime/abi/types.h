@@ -1,4 +1,5 @@
-// The words that graphs and the runtime share. They stand apart from runtime/abi/abi.h, which the graph IR has no use for.
+// The words that graphs and the runtime share. They stand apart from runtime/abi/abi.h, which the graph IR has no use
+// for.
 #pragma once
 
 #include <stdint.h> // NOLINT(modernize-deprecated-headers): the core is built without the C++ library

@@ -254,9 +254,13 @@ private:
 
 namespace gradc::core {
 
-abi::Pool *startPool(int shares, int threads, int64_t scratchBytes) { return abi::Pool::start(shares, threads, scratchBytes); }
+abi::Pool *startPool(int shares, int threads, int64_t scratchBytes) {
+  return abi::Pool::start(shares, threads, scratchBytes);
+}
 
-AdaptiveThreading &threadingOf(abi::Pool *pool, int64_t entry) { return pool->threading[entry % (sizeof pool->threading / sizeof(AdaptiveThreading))]; }
+AdaptiveThreading &threadingOf(abi::Pool *pool, int64_t entry) {
+  return pool->threading[entry % (sizeof pool->threading / sizeof(AdaptiveThreading))];
+}
 
 void stopPool(abi::Pool *pool) { pool->stop(); }
 

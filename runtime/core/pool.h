@@ -25,5 +25,6 @@ void gradc_parallel_on(gradc::abi::Pool *pool, gradc::abi::Kernel kernel, void *
 /// Makes the `calls` of a table, whose buffers follow them in memory. `list` has room for those of any one call, and
 /// `probe` may be null.
 void gradc_parallel_table(gradc::abi::Frame *frame, void *const *tensors, void *const *pointers, void **list,
-                          const gradc::abi::TableCall *calls, int64_t count, void (*probe)(const char *), const char *facts);
+                          const gradc::abi::TableCall *calls, int64_t count, void (*probe)(const char *),
+                          const char *facts);
 }

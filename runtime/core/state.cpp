@@ -22,7 +22,8 @@ void copyRow(int64_t size, char *to, int64_t toStep, const char *from, int64_t f
 }
 
 /// Copies to the state if `inward`, and else from it. A `denseStep` of 0 repeats one element.
-[[gnu::noinline]] void copy(const abi::State &state, char *memory, char *dense, int64_t denseStep, bool inward, Release release = nullptr) {
+[[gnu::noinline]] void copy(const abi::State &state, char *memory, char *dense, int64_t denseStep, bool inward,
+                            Release release = nullptr) {
   constexpr int64_t releasedAtOnce = 4 << 20;
   char *held = dense;
   int64_t size = abi::sizeOf(state.tensor.dtype), elements = state.tensor.elements(), last = state.extents.size - 1;

@@ -29,7 +29,8 @@ struct FileStatus {
   uint64_t inode, bytes, rest[26];
 };
 
-constexpr int readAndWrite = 0x3, privateAndAnonymous = 0x22, adviseNotNeeded = 4, adviseHugePages = 14, monotonicClock = 1;
+constexpr int readAndWrite = 0x3, privateAndAnonymous = 0x22, adviseNotNeeded = 4, adviseHugePages = 14,
+              monotonicClock = 1;
 constexpr int bindNow = 2;
 constexpr int capabilities = 16, moreCapabilities = 26;
 constexpr int workingFolder = -100, basicStatus = 0x7ff, fileKind = 0170000, regularFile = 0100000, fromStart = 0;

@@ -46,7 +46,8 @@ Archive readMembers(std::string header, const Bytes &file, size_t dataStart) {
   std::map<std::string, Range> ranges;
   auto addMember = [&](const SafetensorsEntry &entry) {
     ranges[entry.name] = {entry.begin, entry.end};
-    archive.members[entry.name] = [dtype = std::string(entry.dtype), shape = Shape(entry.shape.begin(), entry.shape.end()),
+    archive.members[entry.name] = [dtype = std::string(entry.dtype),
+                                   shape = Shape(entry.shape.begin(), entry.shape.end()),
                                    bytes = file.slice(dataStart + entry.begin, entry.end - entry.begin)] {
       return readTensor(dtype, shape, bytes);
     };

@@ -1,8 +1,8 @@
 // Cuts data into batches along its first axis, converting each straight into the model's input buffers.
 #pragma once
 
-#include "runtime/runner/data.h"
 #include "runtime/formats/convert.h"
+#include "runtime/runner/data.h"
 #include "runtime/runner/order.h"
 
 #include <algorithm>

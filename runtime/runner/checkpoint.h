@@ -1,8 +1,8 @@
 // A checkpoint is two files: FILE, with only the weights, and FILE.resume, with all else that a run needs to go on.
 #pragma once
 
-#include "runtime/runner/files.h"
 #include "runtime/formats/archive.h"
+#include "runtime/runner/files.h"
 #include "runtime/runner/model.h"
 #include "runtime/runner/position.h"
 

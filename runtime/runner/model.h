@@ -1,11 +1,11 @@
 // The runtime's C functions as C++ objects that raise errors.
 #pragma once
 
+#include "runtime/abi/training.h"
 #include "runtime/cuda/abi.h"
 #include "runtime/formats/array.h"
 #include "runtime/formats/error.h"
 #include "runtime/runner/options.h"
-#include "runtime/abi/training.h"
 
 namespace gradc::runner {
 

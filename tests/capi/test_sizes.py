@@ -9,9 +9,9 @@ import numpy as np
 import onnx.parser
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from runner.test_ranks import MPI, SHARED_MEMORY
 from support.commands import EXAMPLES, IRIS, call, node, refusal, result, write_graph
 from support.library import BAD_ARGUMENT, CHECK_FAILED, OK, Model
-from runner.test_ranks import MPI, SHARED_MEMORY
 
 RANDOM = np.random.default_rng(0)
 CUBE = {"x": {"shape": ["batch", 4, 6]}}

@@ -75,5 +75,7 @@ def test_the_default_follows_affinity_and_quota(built, tmp_path, files, threads)
 
 @pytest.mark.parametrize(("asked", "threads"), [(3, 3), (8, 8), (100, 8)])
 def test_no_thread_starts_that_has_no_processor(built, asked, threads):
-    done = call(built / "model", "run", "x=1", "--threads", asked, env=os.environ | {"LD_PRELOAD": str(built / "shim.so")})
+    done = call(
+        built / "model", "run", "x=1", "--threads", asked, env=os.environ | {"LD_PRELOAD": str(built / "shim.so")}
+    )
     assert done.stderr.count("a thread") == threads - 1

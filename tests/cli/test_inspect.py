@@ -164,7 +164,9 @@ def test_a_profile_has_each_kernel_of_the_dumps(gradc, iris):
     profile = result(iris, "bench", "--entry", "train_step", "--profile")
     planned = result(gradc, "inspect", IRIS)["entries"]["train_step"]["kernels"]
     dump = call(gradc, "inspect", IRIS, "--entry", "train_step", "--stage", "fuse").stdout.split('"initialize"')[0]
-    assert [kernel["number"] for kernel in profile["kernels"]] == list(map(int, re.findall(r"#kernel.number<(\d+)>", dump)))
+    assert [kernel["number"] for kernel in profile["kernels"]] == list(
+        map(int, re.findall(r"#kernel.number<(\d+)>", dump))
+    )
     assert [kernel["label"] for kernel in profile["kernels"]] == [kernel["label"] for kernel in planned]
     updated = {name for kernel in profile["kernels"] for name in kernel["update"]}
     assert updated >= {"fc1.weight", "fc1.bias", "logits.weight", "logits.bias"}
@@ -177,14 +179,15 @@ def test_a_profile_has_each_kernel_of_the_dumps(gradc, iris):
         assert kernel["limit_seconds"] * 1e9 == pytest.approx(max(arithmetic, memory))
 
 
-def test_the_bound_on_the_speed_up_follows_from_the_tasks(busy):
-    profile = result(busy, "bench", "--entry", "train_step", "--profile", "--threads", 1)
+def test_the_bound_on_the_speed_up_follows_from_the_tasks(gradc):
+    command = gradc, "bench", EXAMPLES / "fashion/mlp.json", "--entry", "train_step", "--profile"
+    profile = result(*command, "--threads", 1)
     kernels = profile["kernels"]
     assert max(kernel["tasks"] for kernel in kernels) > 4
     for cores in (4, 16, 64):
         left = sum(kernel["seconds"] * -(-kernel["tasks"] // cores) / kernel["tasks"] for kernel in kernels)
         assert profile["speedup_bounds"][str(cores)] == pytest.approx(sum(each["seconds"] for each in kernels) / left)
-    assert "a bound, not a measurement" in call(busy, "bench", "--entry", "train_step", "--profile").stdout
+    assert "a bound, not a measurement" in call(*command).stdout
 
 
 def test_a_trace_has_every_step_of_a_loop(gradc):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ops import test_cases as cases
 from kernels.test_random_graphs import assert_close, check_training, graph_of, joined
+from ops import test_cases as cases
 from suites import STANDARD, save_graph
 from support.commands import EXAMPLES, call, node, result
 from support.programs import Program, evaluate

@@ -1,5 +1,4 @@
 // The readers of data, weights and golden files.
-#include "runtime/runner/check/comparison.h"
 #include "runtime/formats/archive.h"
 #include "runtime/formats/convert.h"
 #include "runtime/formats/error.h"
@@ -7,6 +6,7 @@
 #include "runtime/formats/npy.h"
 #include "runtime/formats/npz.h"
 #include "runtime/formats/safetensors.h"
+#include "runtime/runner/check/comparison.h"
 #include "tests/fuzz/readers.h"
 
 #include <cstring>
@@ -53,9 +53,9 @@ void readGolden(const std::string &path) {
   mayRefuse([&] {
     runner::Golden file = runner::readGolden(path);
     runner::compareResults({.settings = runner::withSettings({.steps = 2}, file),
-                           .tensors = {{"y", viewOf(Element::float32, {2, 3}, values)}},
-                           .after = {{"w", viewOf(Element::float32, {}, values)}}},
-                          file);
+                            .tensors = {{"y", viewOf(Element::float32, {2, 3}, values)}},
+                            .after = {{"w", viewOf(Element::float32, {}, values)}}},
+                           file);
   });
 }
 

@@ -36,7 +36,9 @@ def graph():
     )
 
 
-@pytest.mark.parametrize("options", [[], ["--external-weights"], ["--inference"], ["--cpu", ",".join(INSTRUCTION_SETS.values())]], ids=str)
+@pytest.mark.parametrize(
+    "options", [[], ["--external-weights"], ["--inference"], ["--cpu", ",".join(INSTRUCTION_SETS.values())]], ids=str
+)
 def test_an_executable_has_them_after_a_reset_too(gradc, graph, options):
     call(gradc, "compile", graph, "-o", "m", *options)
     Path("w.safetensors").unlink()

@@ -310,13 +310,15 @@ def test_contractions_in_bfloat16(gradc, tmp_path):
         "b": (2630, 83),
         "at": (2630, 70),
         "bt": (83, 2630),
-        "x": (3, 18, 9, 7),
-        "w": (20, 18, 3, 3),
+        "x": (4, 9, 8, 18),
+        "w": (20, 3, 3, 18),
     }
     data = normal(0, **shapes)
     products = {"plain": ("mk,kn->mn", "a", "b"), "transposed": ("km,nk->mn", "at", "bt")}
     nodes = [node(name, "einsum", equation, operands) for name, (equation, *operands) in products.items()]
-    nodes += [node("image", "conv2d", "x", "w"), node(["dx", "dw"], "grad", "image", ["x", "w"], "image")]
+    # Pairs are taken along the sum's fastest axis, so channels are last.
+    nodes += [node(f"_{name}", "permute", name, [0, 3, 1, 2]) for name in "xw"]
+    nodes += [node("image", "conv2d", "_x", "_w"), node(["dx", "dw"], "grad", "image", ["x", "w"], "image")]
     rounded = evaluate(gradc, tmp_path / "rounded", data, nodes, "--precision", "bf16")
     for name, exact in evaluate(gradc, tmp_path / "exact", data, nodes).items():
         assert_rounded_to_bfloat16(rounded[name], exact, name)

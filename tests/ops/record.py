@@ -1,4 +1,6 @@
-"""Records what PyTorch gives for the cases in tests/ops/recipes: `PYTHONPATH=tests python tests/ops/record.py [TOPIC...]`.
+"""Records what PyTorch gives for the cases in tests/ops/recipes.
+
+PYTHONPATH=tests python tests/ops/record.py [TOPIC...]
 
 support/recipe.py says how to write a case.
 """

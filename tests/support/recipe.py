@@ -16,7 +16,8 @@ Put a list `CASES` in tests/ops/recipes/TOPIC.py:
         ),
     ]
 
-Then run `PYTHONPATH=tests python tests/ops/record.py TOPIC` with a Python that has PyTorch, and commit tests/ops/recorded/TOPIC.json.
+Then run `PYTHONPATH=tests python tests/ops/record.py TOPIC` with a Python that has PyTorch, and commit
+tests/ops/recorded/TOPIC.json.
 test_cases.py compares each output's dtype, shape and values. A compile costs far more than an op, so fill each case.
 """
 

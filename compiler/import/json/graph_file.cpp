@@ -5,9 +5,9 @@
 #include "compiler/import/json/parse.h"
 #include "compiler/import/json/registry.h"
 #include "compiler/import/json/weights.h"
-#include "ir/ops/support/ops.h"
-#include "ir/graph/primitives.h"
 #include "ir/builder/spelling.h"
+#include "ir/graph/primitives.h"
+#include "ir/ops/support/ops.h"
 #include "runtime/formats/literal.h"
 
 #include "llvm/ADT/StringExtras.h"

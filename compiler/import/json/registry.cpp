@@ -1,8 +1,8 @@
 #include "compiler/import/json/registry.h"
 
 #include "compiler/import/json/graph_file.h"
-#include "ir/graph/primitives.h"
 #include "ir/builder/spelling.h"
+#include "ir/graph/primitives.h"
 
 #include "llvm/ADT/StringExtras.h"
 

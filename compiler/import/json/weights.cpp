@@ -1,15 +1,15 @@
 #include "compiler/import/json/weights.h"
 
 #include "compiler/import/json/dependencies.h"
-#include "ir/graph/entries.h"
-#include "ir/graph/primitives.h"
 #include "ir/builder/spelling.h"
+#include "ir/graph/entries.h"
+#include "ir/graph/mapped_elements.h"
+#include "ir/graph/primitives.h"
 #include "ir/graph/state_keys.h"
 #include "runtime/formats/archive.h"
 #include "runtime/formats/convert.h"
 #include "runtime/formats/error.h"
 #include "runtime/formats/state_dict.h"
-#include "ir/graph/mapped_elements.h"
 
 #include "llvm/Support/JSON.h"
 

@@ -2,10 +2,10 @@
 
 #include "ir/analysis/signature.h"
 #include "ir/graph/diagnostics.h"
+#include "ir/graph/mapped_elements.h"
 #include "ir/graph/primitives.h"
 #include "ir/kernel/dialect.h"
 #include "passes/pipeline.h"
-#include "ir/graph/mapped_elements.h"
 #include "version.h"
 
 #include "mlir/IR/Verifier.h"
@@ -86,7 +86,8 @@ LogicalResult verifyProgram(ModuleOp graph) {
       return op->emitOpError("is not an op of the graph dialect");
     if (isa<ModeOp>(op))
       return op->emitOpError("cannot stand in an entry point, which has one mode");
-    if (auto state = dyn_cast<StateOp>(op); isa<MappedOp>(op) || (state && isa_and_present<DenseResourceElementsAttr>(state.getInitialAttr())))
+    if (auto state = dyn_cast<StateOp>(op);
+        isa<MappedOp>(op) || (state && isa_and_present<DenseResourceElementsAttr>(state.getInitialAttr())))
       return op->emitOpError("must have its elements written out, and not as a resource");
     return success();
   });

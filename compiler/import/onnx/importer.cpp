@@ -57,7 +57,8 @@ bool takesArithmetic(Tensor result, ArrayRef<Tensor> inputs) {
       continue;
     auto scatter = mlir::dyn_cast<ScatterOp>(op);
     bool moves =
-        mlir::isa<View, CastOp, CheckOp, ConcatOp, ConstantOp, MappedOp, ExtremeOp, GatherOp, MaxOp, MinOp, SelectOp>(op) ||
+        mlir::isa<View, CastOp, CheckOp, ConcatOp, ConstantOp, MappedOp, ExtremeOp, GatherOp, MaxOp, MinOp, SelectOp>(
+            op) ||
         (scatter && scatter.getCombiner() == Combiner::replace);
     if (!moves && isFloat(dtypeOf(values[i].getType())))
       return true;

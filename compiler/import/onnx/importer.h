@@ -1,9 +1,9 @@
 // Builds the nodes of ONNX graphs and functions, one rule at a time.
 #pragma once
 
-#include "ir/graph/constant_folder.h"
 #include "compiler/import/onnx/initializers.h"
 #include "compiler/import/onnx/node.h"
+#include "ir/graph/constant_folder.h"
 
 namespace gradc::importer {
 

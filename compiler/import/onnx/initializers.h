@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/import/onnx/provenance.h"
-#include "ir/graph/dialect.h"
 #include "ir/builder/graph.h"
+#include "ir/graph/dialect.h"
 
 namespace gradc::importer {
 

@@ -35,7 +35,8 @@ onnx::ModelProto parse(StringRef path) {
   if (file.text().starts_with("version https://git-lfs"))
     fail("this is a Git LFS pointer, and not the model; fetch that with 'git lfs pull'");
   onnx::ModelProto model;
-  if (!model.ParseFromString(withLargeTensorsLeftOut(file.text(), llvm::sys::path::filename(path).str())) || !model.has_graph())
+  if (!model.ParseFromString(withLargeTensorsLeftOut(file.text(), llvm::sys::path::filename(path).str())) ||
+      !model.has_graph())
     fail("this is not an ONNX model, or it is cut short or damaged");
   return model;
 }

@@ -118,7 +118,8 @@ Tensor readTensor(const TensorProto &tensor, StringRef modelPath) {
   if (needed == 0)
     return prim::full(shape, 0, dtype);
   formats::Element element = formats::elementOf(dtype);
-  return constantOf(mapped.data ? formats::Array{element, shape, mapped.data} : formats::viewOf(element, shape, bytes.data()), dtype);
+  return constantOf(
+      mapped.data ? formats::Array{element, shape, mapped.data} : formats::viewOf(element, shape, bytes.data()), dtype);
 }
 
 std::string printable(StringRef name) {

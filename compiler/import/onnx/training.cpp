@@ -2,8 +2,8 @@
 
 #include "compiler/import/json/graph_file.h"
 #include "compiler/import/json/registry.h"
-#include "ir/ops/support/ops.h"
 #include "ir/builder/spelling.h"
+#include "ir/ops/support/ops.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,7 +1,7 @@
 #include "ir/ops/support/modules.h"
 
-#include "ir/ops/inits.h"
 #include "ir/graph/primitives.h"
+#include "ir/ops/inits.h"
 
 #include "llvm/Support/Format.h"
 

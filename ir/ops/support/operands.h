@@ -1,8 +1,8 @@
 // PyTorch's rules for an op's operands: type promotion, broadcasting and dims that count from the end.
 #pragma once
 
-#include "ir/ops/support/types.h"
 #include "ir/graph/primitives.h"
+#include "ir/ops/support/types.h"
 
 #include <array>
 

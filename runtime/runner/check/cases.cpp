@@ -1,9 +1,9 @@
 #include "runtime/runner/check/cases.h"
 
-#include "runtime/runner/batches.h"
-#include "runtime/runner/check/comparison.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/scalar.h"
+#include "runtime/runner/batches.h"
+#include "runtime/runner/check/comparison.h"
 #include "runtime/runner/sizes.h"
 #include "runtime/runner/state.h"
 

@@ -1,11 +1,11 @@
 #include "runtime/runner/check/gradcheck.h"
 
-#include "runtime/runner/batches.h"
-#include "runtime/runner/check/comparison.h"
-#include "runtime/runner/checkpoint.h"
 #include "runtime/formats/convert.h"
 #include "runtime/formats/literal.h"
 #include "runtime/formats/scalar.h"
+#include "runtime/runner/batches.h"
+#include "runtime/runner/check/comparison.h"
+#include "runtime/runner/checkpoint.h"
 #include "runtime/runner/random.h"
 
 #include <algorithm>

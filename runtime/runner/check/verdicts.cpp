@@ -1,9 +1,9 @@
 #include "runtime/runner/check/verdicts.h"
 
-#include "runtime/runner/files.h"
 #include "runtime/formats/error.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/literal.h"
+#include "runtime/runner/files.h"
 #include "runtime/runner/stopwatch.h"
 
 #include <algorithm>

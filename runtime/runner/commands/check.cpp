@@ -1,9 +1,9 @@
+#include "runtime/formats/archive.h"
+#include "runtime/formats/literal.h"
 #include "runtime/runner/check/cases.h"
 #include "runtime/runner/check/gradcheck.h"
 #include "runtime/runner/commands/commands.h"
 #include "runtime/runner/files.h"
-#include "runtime/formats/archive.h"
-#include "runtime/formats/literal.h"
 #include "runtime/runner/model.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
-#include "runtime/runner/commands/commands.h"
-#include "runtime/formats/literal.h"
-#include "runtime/runner/model.h"
 #include "runtime/abi/sizing.h"
+#include "runtime/formats/literal.h"
+#include "runtime/runner/commands/commands.h"
+#include "runtime/runner/model.h"
 
 #include <algorithm>
 

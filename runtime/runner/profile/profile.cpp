@@ -1,8 +1,8 @@
 #include "runtime/runner/profile/profile.h"
 
-#include "runtime/runner/files.h"
 #include "runtime/formats/json.h"
 #include "runtime/formats/literal.h"
+#include "runtime/runner/files.h"
 
 #include <algorithm>
 #include <cmath>
@@ -94,7 +94,7 @@ std::string Profile::table() const {
     memory.push_back(format("%.0f at %s", rate / 1e9, bytesText(size).c_str()));
   return text +
          format("\n\nEach time is the mean of the middle half of %s.\nThe limits, on %s: %.0f GFLOP/s; GB/s: %s.\n"
- "The tasks bound the speed-up over one thread at %s. That is a bound, not a measurement.",
+                "The tasks bound the speed-up over one thread at %s. That is a bound, not a measurement.",
                 counted(recording.calls, "call").c_str(), counted(machine.threads, "thread").c_str(),
                 machine.flops / 1e9, join(memory).c_str(), join(bounds).c_str());
 }

@@ -1,7 +1,7 @@
 #include "runtime/runner/train/log.h"
 
-#include "runtime/runner/files.h"
 #include "runtime/formats/file.h"
+#include "runtime/runner/files.h"
 
 #include <charconv>
 

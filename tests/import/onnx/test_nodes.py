@@ -1,9 +1,9 @@
 """A sample of ONNX's node tests, and meanings that those leave out."""
 
-from support import node_suite
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import node_suite
 
 SAMPLE = """
     affine_grid_3d argmax_keepdims_random_select_last_index attention_3d_gqa_with_past_and_present

@@ -1,8 +1,8 @@
 // Recurrent layers and attention.
 #include "compiler/import/onnx/node.h"
+#include "ir/graph/loop.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/support/formulas.h"
-#include "ir/graph/loop.h"
 
 #include <cmath>
 
