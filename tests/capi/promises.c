@@ -59,11 +59,14 @@ static void quiet(void) {
   SUCCEEDS(net_create(&model));
   call_everything(model);
   REQUIRE(allocations == 1 && threads == 0);
-  SUCCEEDS(net_set_threads(model, 3));
-  REQUIRE(threads == 2);
+  SUCCEEDS(net_set_threads(model, 0));
+  int other_processors = threads;
+  threads = 0;
+  SUCCEEDS(net_set_threads(model, 300));
+  REQUIRE(threads == other_processors);
   allocations = 0;
   call_everything(model);
-  REQUIRE(allocations == 0 && threads == 2);
+  REQUIRE(allocations == 0 && threads == other_processors);
   net_destroy(model);
 }
 

@@ -369,7 +369,7 @@ def test_a_large_transpose_is_turned_in_registers(gradc, tmp_path, cpu):
     data = normal(0, x=(3, 200, 150))
     turned = evaluate(gradc, tmp_path / "transposed", data, [node("y", "transpose", "x", 1, 2)], *cpu)["y"]
     np.testing.assert_array_equal(turned, data["x"].swapaxes(1, 2))
-    assert "shufflevector" in call(gradc, "inspect", tmp_path / "turned.json", "--stage", "loops").stdout
+    assert "shufflevector" in call(gradc, "inspect", tmp_path / "transposed.json", "--stage", "loops").stdout
 
 
 def test_a_long_run_of_kernels(gradc, tmp_path):
