@@ -50,7 +50,7 @@ ArrayRef<Stage> graphStages() {
 
 namespace {
 
-constexpr StringLiteral stageAttribute = "graph.stage", deviceAttribute = "graph.target";
+constexpr StringLiteral stageAttribute = "graph.stage", deviceAttribute = "graph.target", bf16Attribute = "graph.bf16";
 
 /// Runs a function as a pass. Nothing may be thrown through MLIR, so an exception waits in `thrown`, or else becomes a
 /// diagnostic.
@@ -102,12 +102,18 @@ size_t stagesUpTo(ModuleOp module, StringRef name) {
 
 size_t stagesDone(ModuleOp module) { return stageOf(module).empty() ? 0 : stagesUpTo(module, stageOf(module)); }
 
-/// Each stage after autodiff decides for one kind of device.
-void keepToDevice(ModuleOp module, StringRef device) {
+/// Each stage after autodiff decides for one kind of device, and may round weights for it.
+void keepToDevice(ModuleOp module, const TargetModel &target) {
+  StringRef device = target.gpu ? "cuda" : "cpu";
   if (auto chosen = module->getAttrOfType<StringAttr>(deviceAttribute); chosen && chosen != device)
     throw UserError(errorMessage(module.getLoc(), "this stage was dumped for --target " + chosen.getValue() +
                                                       "; for another, use the graph itself"));
   module->setAttr(deviceAttribute, StringAttr::get(module.getContext(), device));
+  if (target.multipliesInBf16)
+    module->setAttr(bf16Attribute, UnitAttr::get(module.getContext()));
+  else if (module->hasAttr(bf16Attribute))
+    throw UserError(errorMessage(module.getLoc(), "this stage was dumped for --precision bf16, and a processor that "
+                                                  "has it; for another, use the graph itself"));
 }
 
 } // namespace
@@ -144,7 +150,7 @@ void runStages(ModuleOp module, const PassOptions &options, StringRef last) {
   if (done > wanted)
     throw UserError(errorMessage(module.getLoc(), "the graph is already past the stage '" + last + "'"));
   if (wanted > stagesUpTo(module, "autodiff"))
-    keepToDevice(module, options.target.gpu ? "cuda" : "cpu");
+    keepToDevice(module, options.target);
 
   bool verifies = std::getenv("GRADC_VERIFY") != nullptr;
   std::exception_ptr thrown;

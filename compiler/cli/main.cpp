@@ -218,6 +218,9 @@ int main(int argc, char **argv) {
   using namespace gradc;
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
   llvm::sys::AddSignalHandler([](void *) { _exit(reportOurBug("the compiler crashed")); }, nullptr);
+  std::signal(SIGBUS, [](int) {
+    leave(report(badInput, "gradc: error: a file shrank or became unreadable while it was in use"));
+  });
   // Neither LLVM nor MLIR can be unwound.
   std::set_new_handler([] { leaveOutOfMemory(); });
   llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { leaveOutOfMemory(); });

@@ -78,7 +78,7 @@ def InsertOp : ValueOp<"insert", "`base`, with the block at `starts` replaced by
   let hasVerifier = 1;
 }
 
-def AssertOp : GraphOp<"assert", "Fails the call with `message` unless all of `holds` is true"> {
-  let arguments = (ins BoolTensor:$holds, StrAttr:$message);
+def AssertOp : GraphOp<"assert", "Fails the call with `message` unless `holds` is true"> {
+  let arguments = (ins 0DTensorOf<[I1]>:$holds, StrAttr:$message);
   let assemblyFormat = "$holds `,` $message attr-dict `:` type($holds)";
 }

@@ -78,6 +78,8 @@ LogicalResult verifyMember(KernelOp kernel, Operation *op) {
 LogicalResult verifyCompany(KernelOp kernel, ArrayRef<Operation *> roots) {
   if (llvm::count_if(roots, llvm::IsaPred<ContractOp>) > 1)
     return kernel.emitOpError("can hold only one contraction");
+  if (llvm::any_of(roots, llvm::IsaPred<ContractOp>) && llvm::any_of(roots, llvm::IsaPred<ReduceOp>))
+    return kernel.emitOpError("cannot hold a reduction beside a contraction");
   if (!kernel.getInner().empty() && llvm::none_of(roots, llvm::IsaPred<ReduceOp, ScanOp, ScatterOp>))
     return kernel.emitOpError("has inner axes, but nothing that goes along them");
   const auto *ordered = llvm::find_if(roots, llvm::IsaPred<ScanOp, ScatterOp>);

@@ -19,8 +19,9 @@ inline bool isWeight(const abi::State &state) { return state.role <= abi::Role::
 /// Loads `Program::weightsFile`. With a `seed`, and if the file is good, the model first restarts from that.
 int loadBesideProgram(abi::Model *model, const uint64_t *seed);
 
-/// Whether the constants of this program are pages of a file. A packer may have put them elsewhere.
-bool isMappedFromFile();
+/// Whether the first values of `states` are pages of a file. A packer or a huge-page remapper may have put them
+/// elsewhere.
+bool areMappedFromFile(const abi::List<abi::State> &states);
 
 /// Fails with the C library's last error. `action` completes "cannot".
 int failOnFile(abi::Model *model, const char *path, const char *action);

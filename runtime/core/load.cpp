@@ -162,16 +162,15 @@ private:
   return status == ok ? file.apply() : status;
 }
 
-/// Finds the executable or shared library that holds this code.
-bool findOwnFile(char (&path)[2 * system::longestPath]) {
+/// Finds the file, if one mapping of it holds all the bytes from `first` to `last`.
+bool findFile(const char *first, const char *last, char (&path)[2 * system::longestPath]) {
   void *maps = system::fopen("/proc/self/maps", "re");
   if (!maps)
     return false;
-  auto address = reinterpret_cast<unsigned long>(program.name);
   unsigned long begin = 0, end = 0;
   bool found = false;
   while (!found && system::fscanf(maps, "%lx-%lx %*s %*s %*s %*s", &begin, &end) == 2) {
-    found = begin <= address && address < end;
+    found = begin <= reinterpret_cast<unsigned long>(first) && reinterpret_cast<unsigned long>(last) < end;
     system::fscanf(maps, found ? " %4095[^\n]" : "%*[^\n]", path);
   }
   system::fclose(maps);
@@ -180,9 +179,17 @@ bool findOwnFile(char (&path)[2 * system::longestPath]) {
 
 } // namespace
 
-bool isMappedFromFile() {
+bool areMappedFromFile(const List<State> &states) {
+  const char *first = nullptr, *last = nullptr;
+  for (const State &state : states) {
+    if (const char *start = state.initial.items; start && state.initial.size > 0) {
+      first = first && first < start ? first : start;
+      last = last > start ? last : start + state.initial.size - 1;
+    }
+  }
   char path[2 * system::longestPath] = "";
-  return findOwnFile(path);
+  // Anonymous memory may be listed as a file that is "(deleted)".
+  return findFile(first, last, path) && !system::strrchr(system::strrchr(path, '/'), ')');
 }
 
 int failOnFile(Model *model, const char *path, const char *action) {
@@ -191,7 +198,7 @@ int failOnFile(Model *model, const char *path, const char *action) {
 
 int loadBesideProgram(Model *model, const uint64_t *seed) {
   char path[2 * system::longestPath] = "";
-  if (!findOwnFile(path))
+  if (!findFile(program.name, program.name, path))
     return fail(model, fileFailed, "%: cannot find the program's folder without /proc", program.weightsFile);
   system::snprintf(system::strrchr(path, '/') + 1, system::longestPath, "%s", program.weightsFile);
   return load(model, path, /*completes=*/true, seed);

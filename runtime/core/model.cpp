@@ -42,7 +42,7 @@ constexpr int maxThreads = 1024;
   constexpr int64_t largeState = 16 << 20;
   Release release = nullptr;
   if constexpr (system::hosted)
-    release = program.stateBytes >= largeState && isMappedFromFile() ? releasePages : nullptr;
+    release = program.stateBytes >= largeState && areMappedFromFile(programOf(model).states) ? releasePages : nullptr;
   for (const State &state : programOf(model).states) {
     if (state.initial.items && state.initial.size == state.tensor.bytes())
       writeState(state, memory, state.initial.items, release);

@@ -121,6 +121,14 @@ def test_every_stage_is_dumped_the_same_each_time(gradc, target, last):
     assert "The kernels of train_step" in call(gradc, "inspect", plan, "--target", target).stdout
 
 
+def test_a_dump_keeps_to_its_precision(gradc):
+    options = "--triple", "x86_64-linux-gnu", "--cpu", "znver4"
+    dump = call(gradc, "inspect", IRIS, *options, "--precision", "bf16", "--stage", "layout").stdout
+    Path("dump.mlir").write_text(dump)
+    call(gradc, "inspect", "dump.mlir", *options, "--precision", "bf16", "--stage", "loops")
+    assert "dumped for --precision bf16" in refusal(gradc, "inspect", "dump.mlir", *options, "--stage", "loops")
+
+
 def test_weights_can_be_left_out(gradc):
     save_file({"w": np.arange(10_000, dtype=np.float32)}, "w.safetensors")
     graph = write_graph(Path("g.json"), parameters={"w": {"shape": [10_000]}}, weights="w.safetensors", outputs=["w"])

@@ -13,6 +13,37 @@ from support.processors import INSTRUCTION_SETS
 ROWS, WIDTH = 4100, 1031
 IDS = [0, 1, 2047, ROWS - 1]
 INPUT = f"ids={IDS}"
+# Moves the middle of its largest constants to anonymous memory, as a huge-page remapper does, and starts two models.
+REMAPPER = r"""
+#define _GNU_SOURCE
+#include "g.h"
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+int main(void) {
+  FILE *maps = fopen("/proc/self/maps", "r");
+  unsigned long begin, end, huge = 2 << 20;
+  char access;
+  do
+    if (fscanf(maps, "%lx-%lx r%c%*[^\n]", &begin, &end, &access) != 3)
+      return 1;
+  while (access != '-' || end - begin < 8 * huge);
+  begin = (begin / huge + 1) * huge;
+  size_t bytes = end / huge * huge - begin;
+  void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(copy, (void *)begin, bytes);
+  if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)begin) == MAP_FAILED)
+    return 1;
+  static float y[G_OUT_Y_ELEMENTS];
+  int64_t ids[G_IN_IDS_ELEMENTS] = {2047};
+  for (int i = 0; i < 2; ++i) {
+    g_model *model;
+    if (g_create(&model) || g_forward(model, ids, y))
+      return 1;
+    printf("%.9g\n", y[0]);
+  }
+}
+"""
 
 
 def table(seed):
@@ -44,6 +75,13 @@ def test_an_executable_has_them_after_a_reset_too(gradc, graph, options):
     Path("w.safetensors").unlink()
     for seed in (0, 1):
         assert_looks_up(result("./m", "run", INPUT, "--seed", seed), table(0))
+
+
+def test_weights_that_a_host_has_moved_out_of_their_file_are_kept(gradc, graph):
+    call(gradc, "compile", graph, "--emit", "static", "-o", "libg.a")
+    Path("host.c").write_text(REMAPPER)
+    call("cc", "host.c", "libg.a", "-lm", "-lpthread", "-o", "host")
+    np.testing.assert_array_equal(np.float32(call("./host").stdout.split()), [table(0)[2047, 0]] * 2)
 
 
 def test_the_cache_notices_one_changed_weight(gradc, graph):

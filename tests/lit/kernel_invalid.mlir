@@ -233,3 +233,26 @@ graph.entry "e" ["x"] -> ["y"] {
   %y = graph.exp %x {kernel.axes = #kernel.axes<[0, 1]>} : tensor<4x4xf32>
   graph.yield %y : tensor<4x4xf32>
 }
+
+// -----
+
+graph.entry "e" ["x"] -> ["y"] {
+^bb0(%x: tensor<4x4xf32>):
+  // expected-error @below {{cannot hold a reduction beside a contraction}}
+  %y = kernel.nest [4, 4] inner [](%x) : (tensor<4x4xf32>) -> tensor<4x4xf32> {
+  ^bb0(%in: tensor<4x4xf32>):
+    %c = graph.contract "mk,kn->mn" %in, %in {kernel.axes = #kernel.axes<[0, 1]>} : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+    %out = graph.reduce add %c [] {kernel.axes = #kernel.axes<[0, 1]>} : tensor<4x4xf32> -> tensor<4x4xf32>
+    graph.yield %out : tensor<4x4xf32>
+  }
+  graph.yield %y : tensor<4x4xf32>
+}
+
+// -----
+
+graph.entry "e" ["x"] -> [] {
+^bb0(%x: tensor<4xi1>):
+  // expected-error @below {{must be 0D tensor}}
+  graph.assert %x, "no" : tensor<4xi1>
+  graph.yield
+}

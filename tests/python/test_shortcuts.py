@@ -139,6 +139,22 @@ def test_a_loss_may_read_the_mode():
     assert "training" not in vars(nn.Module)
 
 
+@pytest.mark.parametrize(
+    "mode_of",
+    [
+        lambda m: vars(m)["training"],
+        lambda m: m.fc.__dict__.get("training"),
+        lambda m: m.__getstate__()["training"] == 1,
+    ],
+)
+def test_the_mode_may_be_read_from_the_instances_dict(mode_of):
+    module = Net(lambda self, x: self.fc(x) * (2 if mode_of(self) else 3))
+    text = exported(module, torch.sum)[0]
+    assert text == exported_the_long_way(module, torch.sum)
+    assert "if_training" in text
+    assert all(vars(each)["training"] is True for each in module.modules())
+
+
 def test_a_decomposition_is_traced_once_for_all_steps():
     def traces_for(steps):
         with patch.object(translation, "make_fx", wraps=translation.make_fx) as make_fx:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 from unittest.mock import patch
 
 import torch
@@ -69,17 +69,37 @@ def _switches_modes_itself(module: nn.Module) -> bool:
     )
 
 
+@dataclass(eq=False)
+class _HiddenMode:
+    """Stands in a module's `__dict__`, where a read would go unseen. Using it ends the joint trace."""
+
+    training: bool
+
+    def __bool__(self, *_: object) -> NoReturn:
+        raise ExportError("the mode is read from a module's __dict__, so each mode needs a trace of its own")
+
+    __eq__ = __hash__ = __str__ = __bool__
+
+
 @contextmanager
 def _noting_reads_of_the_mode(progress: _Progress) -> Iterator[None]:
     def read(module: nn.Module) -> Any:
         progress.depends_on_mode = True
-        return vars(module)["training"] if "training" in vars(module) else module.__getattr__("training")
+        mode = vars(module)["training"] if "training" in vars(module) else module.__getattr__("training")
+        return mode.training if isinstance(mode, _HiddenMode) else mode
 
     def write(module: nn.Module, training: bool) -> None:
-        vars(module)["training"] = training
+        vars(module)["training"] = _HiddenMode(training)
+        written.append(module)
 
-    with patch.object(nn.Module, "training", property(read, write), create=True):
-        yield
+    written: list[nn.Module] = []
+    try:
+        with patch.object(nn.Module, "training", property(read, write), create=True):
+            yield
+    finally:
+        for module in written:
+            if isinstance(mode := vars(module)["training"], _HiddenMode):
+                vars(module)["training"] = mode.training
 
 
 class JointTrace:
