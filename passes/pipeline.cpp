@@ -173,8 +173,8 @@ void runStages(ModuleOp module, const PassOptions &options, StringRef last) {
 }
 
 void registerPasses(std::function<PassOptions()> options) {
-  auto add = [&](StringRef name, StringRef summary, std::function<void(OpPassManager &)> fill) {
-    PassPipelineRegistration<>(name, summary, std::move(fill));
+  auto add = [&](StringRef name, StringRef summary, const std::function<void(OpPassManager &)> &fill) {
+    PassPipelineRegistration<>(name, summary, fill);
   };
   for (const Stage &stage : graphStages()) {
     add(stage.name, stage.summary, [&stage, options](OpPassManager &manager) {

@@ -55,7 +55,7 @@ int64_t tasksOf(Operation *op) {
 std::vector<Operation *> kernelsOf(EntryOp entry) {
   std::vector<Operation *> kernels;
   entry.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (!isa<KernelOp>(op) && !(isParallelLoop(op) && !op->getRegion(0).getOps<KernelOp>().empty()))
+    if (!isa<KernelOp>(op) && (!isParallelLoop(op) || op->getRegion(0).getOps<KernelOp>().empty()))
       return WalkResult::advance();
     kernels.push_back(op);
     return WalkResult::skip();

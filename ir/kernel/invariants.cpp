@@ -33,7 +33,7 @@ const char *undecomposed(Operation *op) {
       llvm::any_of(llvm::concat<Value>(op->getOperands(), op->getResults()), isEmpty))
     return "works on an empty tensor";
   if (isa<ReduceOp, ScanOp, ContractOp>(op) && isHalf(dtypeOf(op->getResult(0).getType())) &&
-      !(isa<ScanOp>(op) && cast<ScanOp>(op).getCombiner() > Combiner::mul))
+      (!isa<ScanOp>(op) || cast<ScanOp>(op).getCombiner() <= Combiner::mul))
     return "accumulates in a half";
   if (auto contract = dyn_cast<ContractOp>(op); contract && !isMatrixProduct(contract))
     return "is no matrix product";
