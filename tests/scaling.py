@@ -87,11 +87,7 @@ def main():
         os.chdir(folder)
         for name in options.cases:
             (seconds, memory), (more_seconds, more_memory) = (measure(cases[name](gradc, times)) for times in (1, 10))
-            print(
-                f"{name}: {seconds:.2f} s to {more_seconds:.2f} s ({more_seconds / seconds:.1f} times), "
-                f"{memory:.0f} MB to {more_memory:.0f} MB ({more_memory / memory:.1f} times)",
-                flush=True,
-            )
+            print(f"{name}: {seconds:.2f} s to {more_seconds:.2f} s, {memory:.0f} MB to {more_memory:.0f} MB")
 
 
 if __name__ == "__main__":
